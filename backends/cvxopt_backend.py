@@ -1,0 +1,100 @@
+"""cvxopt's interior point method, given operators and a KKT solver that use the QP's structure."""
+
+import time
+from collections.abc import Callable, Collection
+from typing import Any
+
+import cvxopt
+import numpy as np
+
+from svmqp.backend import Answer, Backend, Capabilities, OneSided, Program, Settings, Stop
+from svmqp.numerics.arrays import Floats
+
+_Operator = Callable[..., None]
+
+
+class CvxoptBackend(Backend):
+    """``cvxopt.solvers.coneqp``. It never sees a matrix, so it does none of its slow algebra."""
+
+    name = package = "cvxopt"
+    capabilities = Capabilities(time_limit=True, working_rows=400)
+
+    def option_names(self) -> Collection[str]:
+        return ("abstol", "feastol", "maxiters", "refinement", "reltol", "show_progress")
+
+    def solve(self, program: Program, settings: Settings) -> Answer:
+        sides = OneSided(program)
+        no_z, no_y = np.zeros(len(sides.h)), np.zeros(len(sides.b))
+        deadline = time.perf_counter() + (settings.time_limit or np.inf)
+        factored = 0
+
+        def kktsolver(scaling: dict[str, Any]) -> _Operator:
+            nonlocal factored
+            # cvxopt answers a failed factorisation with its last iterate, once it has one.
+            if (factored := factored + 1) > 2 and time.perf_counter() > deadline:
+                raise ArithmeticError
+            d = _view(scaling["d"]).copy()
+            solve = sides.factor(d**-2)
+
+            def solve_in_place(x: Any, y: Any, z: Any) -> None:
+                dx, dy, dz = solve(_view(x), _view(y), _view(z))
+                _view(x)[:], _view(y)[:], _view(z)[:] = dx, dy, dz * d
+
+            return solve_in_place
+
+        options = {
+            "show_progress": False,
+            "abstol": 1e-2 * settings.tol,
+            "reltol": _relative_tolerance(program, settings.tol),
+            "feastol": max(settings.tol, 1e-10),
+            "maxiters": settings.max_iter or 100,
+            "refinement": int(settings.tol < 1e-9),
+            **settings.options,
+        }
+        try:
+            result = cvxopt.solvers.coneqp(
+                P=_operator(program.hessian_times, program.hessian_times),
+                q=_column(program.q),
+                G=_operator(lambda x: sides.times(x)[0], lambda z: sides.transposed_times(z, no_y)),
+                h=_column(sides.h),
+                dims={"l": len(sides.h), "q": [], "s": []},
+                A=_operator(lambda x: sides.times(x)[1], lambda y: sides.transposed_times(no_z, y)),
+                b=_column(sides.b),
+                kktsolver=kktsolver,
+                options=options,
+            )
+        except (ArithmeticError, ValueError):  # How it ends on infeasible and unbounded QPs.
+            if not factored:
+                raise
+            return Answer(Stop.STALLED, None, factored)
+        limited = result["iterations"] >= options["maxiters"] or time.perf_counter() > deadline
+        stop = (
+            Stop.SOLVED
+            if result["status"] == "optimal"
+            else Stop.LIMIT
+            if limited
+            else Stop.STALLED
+        )
+        iterate = sides.iterate(*(_view(result[name]) for name in "xzy"))
+        return Answer(stop, iterate, result["iterations"])
+
+
+def _relative_tolerance(program: Program, tol: float) -> float:
+    """cvxopt's gap is relative to an objective without the offset, which may cancel most of it."""
+    return tol if not program.offset else 1e-2 * tol
+
+
+def _view(vector: Any) -> Floats:
+    return np.asarray(vector).reshape(-1)
+
+
+def _column(vector: Floats) -> Any:
+    return cvxopt.matrix(vector, (len(vector), 1), "d")
+
+
+def _operator(forward: Callable[[Floats], Floats], back: Callable[[Floats], Floats]) -> _Operator:
+    def apply(u: Any, v: Any, alpha: float = 1.0, beta: float = 0.0, trans: str = "N") -> None:
+        product = alpha * (forward if trans == "N" else back)(_view(u))
+        _view(v)[:] = product + beta * _view(v) if beta else product
+
+    return apply

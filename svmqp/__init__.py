@@ -1,0 +1,108 @@
+"""State any support vector machine once; solve it on any QP solver, with a proof."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from svmqp.errors import (
+    AccuracyWarning,
+    BackendError,
+    InfeasibleError,
+    InputError,
+    SvmqpError,
+    TooLargeError,
+    UnboundedError,
+)
+from svmqp.formulations.qp import QP
+from svmqp.kernels.definitions import RBF, Kernel, Linear, Polynomial, Precomputed
+from svmqp.modelling.expressions import Constraint, Expression
+from svmqp.modelling.families import (
+    classification,
+    nu_classification,
+    nu_regression,
+    one_class,
+    quantile_regression,
+    ranking,
+    regression,
+    svdd,
+)
+from svmqp.modelling.problem import Problem
+from svmqp.modelling.terms import (
+    absolute,
+    hinge,
+    huber,
+    pinball,
+    squared,
+    squared_hinge,
+    squared_norm,
+)
+from svmqp.modelling.unknowns import Function, Variable
+from svmqp.proof.certificate import Certificate
+from svmqp.solving.registry import available_backends
+from svmqp.solving.solution import Solution, Status
+from svmqp.solving.solve import path, solve
+
+if TYPE_CHECKING:
+    from svmqp.research import compare, crosscheck
+    from svmqp.solving.plain import solve_qp
+    from svmqp.solving.solution import load
+
+__all__ = [
+    "QP",
+    "RBF",
+    "AccuracyWarning",
+    "BackendError",
+    "Certificate",
+    "Constraint",
+    "Expression",
+    "Function",
+    "InfeasibleError",
+    "InputError",
+    "Kernel",
+    "Linear",
+    "Polynomial",
+    "Precomputed",
+    "Problem",
+    "Solution",
+    "Status",
+    "SvmqpError",
+    "TooLargeError",
+    "UnboundedError",
+    "Variable",
+    "absolute",
+    "available_backends",
+    "classification",
+    "compare",
+    "crosscheck",
+    "hinge",
+    "huber",
+    "load",
+    "nu_classification",
+    "nu_regression",
+    "one_class",
+    "path",
+    "pinball",
+    "quantile_regression",
+    "ranking",
+    "regression",
+    "solve",
+    "solve_qp",
+    "squared",
+    "squared_hinge",
+    "squared_norm",
+    "svdd",
+]
+
+_ON_FIRST_USE = {
+    "compare": "svmqp.research",
+    "crosscheck": "svmqp.research",
+    "load": "svmqp.solving.solution",
+    "solve_qp": "svmqp.solving.plain",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("estimators", "plot", "testing"):
+        return import_module(f"svmqp.{name}")
+    if name in _ON_FIRST_USE:
+        return getattr(import_module(_ON_FIRST_USE[name]), name)
+    raise AttributeError(f"module 'svmqp' has no attribute {name!r}")

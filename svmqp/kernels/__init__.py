@@ -1,0 +1,1 @@
+"""Kernels, and products with kernel matrices that are never formed."""

@@ -1,0 +1,221 @@
+"""The Gram matrix of a problem's points: given by the user, or computed as it is needed."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmqp.errors import InputError
+from svmqp.kernels.definitions import RBF, Kernel, Polynomial
+from svmqp.kernels.products import COMPILE_FROM, KernelProducts, scaled_both_sides
+from svmqp.numerics.arrays import Floats, Indices, Matrix, dense, sample, take_rows, times
+from svmqp.numerics.factors import low_rank_factor, negative_eigenvalue
+from svmqp.numerics.maps import Picks
+from svmqp.numerics.points import centred, distinct_rows
+
+CACHE_BYTES = 400_000_000
+"""The most memory that one solve spends on remembering kernel values."""
+CHECKED_WHOLE = 3000
+"""A user's kernel on more points than this is checked on a sample and on each block formed."""
+
+_WORTH_CACHING = 100  # Multiplications that take as long as storing a value and reading it back.
+
+
+class KernelMatrix(ABC):
+    """A symmetric positive semidefinite matrix over numbered points."""
+
+    size: int
+    diagonal: Floats
+
+    @abstractmethod
+    def block(self, points: Indices, scale: Floats | None = None) -> Floats:
+        """A new array of the principal block, multiplied by ``scale`` on both sides."""
+
+    @abstractmethod
+    def times(self, rows: Indices, columns: Indices, coefficients: Floats) -> Floats:
+        """``K[rows][:, columns] @ coefficients``, for distinct columns."""
+
+    def span(self, points: Indices) -> Matrix:
+        """Columns that span the values which functions of this kernel can take at the points."""
+        return low_rank_factor(self.block(points))
+
+    def originals(self) -> Indices:
+        """A label for each point, the same for points that are known to be equal."""
+        return np.arange(self.size)
+
+    def for_one_solve(self) -> "KernelMatrix":
+        """The same matrix, free to remember values for as long as it is kept."""
+        return self
+
+
+class StoredMatrix(KernelMatrix):
+    """A matrix that is held whole."""
+
+    def __init__(self, values: Floats, *, checked: bool = True) -> None:
+        self._values, self._checked = values, checked
+        self.size, self.diagonal = len(values), values.diagonal()
+
+    @classmethod
+    def from_user(cls, matrix: Matrix) -> "StoredMatrix":
+        """A precomputed Gram matrix, checked to be one."""
+        if matrix.shape[0] != matrix.shape[1]:
+            raise InputError(
+                f"with a precomputed kernel X is the square Gram matrix, but it has shape "
+                f"{matrix.shape}; to use some of its rows, write f(K)[rows]"
+            )
+        values = _symmetric(dense(matrix))
+        _require_semidefinite(values[np.ix_(*[_checked_points(len(values))] * 2)])
+        _require_diagonal(values.diagonal())
+        return cls(values, checked=len(values) <= CHECKED_WHOLE)
+
+    def block(self, points: Indices, scale: Floats | None = None) -> Floats:
+        if self.size < 8 * len(points):
+            values = self._values.take(points, axis=0).take(points, axis=1)
+        else:
+            values = self._values[np.ix_(points, points)]
+        if not self._checked:
+            _require_semidefinite(values)
+        return scaled_both_sides(values, scale)
+
+    def times(self, rows: Indices, columns: Indices, coefficients: Floats) -> Floats:
+        return _combine_rows(self._values, columns, coefficients)[rows]
+
+
+class ComputedMatrix(KernelMatrix):
+    """A matrix whose values are computed from points."""
+
+    def __init__(self, kernel: Kernel, points: Matrix) -> None:
+        self._kernel, self._points, self.size = kernel, points, points.shape[0]
+        moved = centred(points, kernel.centre(points))
+        self._products = KernelProducts(kernel, moved, moved)
+        self.diagonal = kernel.diagonal(moved)
+        if not kernel.trusted:
+            some = _checked_points(self.size)
+            _require_semidefinite(_symmetric(self._products.block(some, some)))
+            _require_diagonal(self.diagonal)
+
+    def block(self, points: Indices, scale: Floats | None = None) -> Floats:
+        if self._kernel.trusted:
+            return self._products.block(points, points, scale)
+        values = _symmetric(self._products.block(points, points))
+        if self.size > CHECKED_WHOLE:
+            _require_semidefinite(values)
+        return scaled_both_sides(values, scale)
+
+    def times(self, rows: Indices, columns: Indices, coefficients: Floats) -> Floats:
+        return self._products.times(rows, columns, coefficients)
+
+    def span(self, points: Indices) -> Matrix:
+        # The numerical rank of a Gram matrix can fall far short of what its kernel can express.
+        if isinstance(self._kernel, RBF):
+            labels, position = np.unique(self.originals()[points], return_inverse=True)
+            return Picks(np.ones(len(points)), position, len(labels)).sparse()
+        if isinstance(self._kernel, Polynomial):
+            some, has_constant = dense(take_rows(self._points, points)), self._kernel.coef0 > 0
+            some = some - has_constant * some.mean(axis=0)
+            reach = np.abs(some).max(axis=0)
+            some /= np.where(reach > 0, reach, 1.0)
+            same_span = Polynomial(self._kernel.degree, 1.0, float(has_constant))
+            return low_rank_factor(same_span.values(some, some))
+        return super().span(points)
+
+    def originals(self) -> Indices:
+        return self._originals
+
+    @cached_property
+    def _originals(self) -> Indices:
+        first, position = distinct_rows(self._points)
+        return first[position]
+
+    def for_one_solve(self) -> KernelMatrix:
+        if self.size <= COMPILE_FROM:
+            return _Remembered(self)
+        return _ColumnCache(self) if self._products.cost > _WORTH_CACHING else self
+
+
+class _Remembered(StoredMatrix):
+    """A small computed matrix, held whole."""
+
+    def __init__(self, source: ComputedMatrix) -> None:
+        super().__init__(source.block(np.arange(source.size)))
+        self._source = source
+
+    def span(self, points: Indices) -> Matrix:
+        return self._source.span(points)
+
+    def originals(self) -> Indices:
+        return self._source.originals()
+
+
+class _ColumnCache(KernelMatrix):
+    """Keeps the columns that products use, until ``CACHE_BYTES`` is full."""
+
+    def __init__(self, source: ComputedMatrix) -> None:
+        self._source, self.size, self.diagonal = source, source.size, source.diagonal
+        self._columns = np.empty((min(self.size, CACHE_BYTES // (8 * self.size)), self.size))
+        self._slot, self._filled = np.full(self.size, -1), 0
+
+    def block(self, points: Indices, scale: Floats | None = None) -> Floats:
+        slots = self._slot[points]
+        if (slots < 0).any() or not self._source._kernel.trusted:
+            return self._source.block(points, scale)
+        return scaled_both_sides(self._columns[np.ix_(slots, points)], scale)
+
+    def times(self, rows: Indices, columns: Indices, coefficients: Floats) -> Floats:
+        if 4 * len(rows) > self.size:
+            self._remember(columns[self._slot[columns] < 0][: len(self._columns) - self._filled])
+        slots = self._slot[columns]
+        known = slots >= 0
+        product = _combine_rows(self._columns[: self._filled], slots[known], coefficients[known])
+        return product[rows] + self._source.times(rows, columns[~known], coefficients[~known])
+
+    def _remember(self, columns: Indices) -> None:
+        for start in range(0, len(columns), 512):
+            some = columns[start : start + 512]
+            slots = slice(self._filled, self._filled + len(some))
+            self._columns[slots] = self._source._products.block(some, np.arange(self.size))
+            self._slot[some] = np.arange(slots.start, slots.stop)
+            self._filled = slots.stop
+
+    def span(self, points: Indices) -> Matrix:
+        return self._source.span(points)
+
+    def originals(self) -> Indices:
+        return self._source.originals()
+
+
+def _combine_rows(values: Floats, rows: Indices, coefficients: Floats) -> Floats:
+    """``coefficients @ values[rows]``, without copying the rows."""
+    if len(values) <= COMPILE_FROM:
+        return times(values.T, np.bincount(rows, coefficients, len(values)).astype(np.float64))
+    weights = sp.csr_array((coefficients, rows, [0, len(rows)]), shape=(1, len(values)))
+    return np.asarray(weights @ values)[0]  # type: ignore[no-any-return]
+
+
+def _checked_points(size: int) -> Indices:
+    return np.asarray(np.arange(size) if size <= CHECKED_WHOLE else sample(np.arange(size), 1000))
+
+
+def _symmetric(values: Floats) -> Floats:
+    difference = values - values.T
+    worst = float(difference.max())
+    if worst > 1e-6 * max(values.max(), -values.min()):
+        raise InputError(f"the kernel matrix is not symmetric: K[i, j] − K[j, i] reaches {worst:g}")
+    return values if worst == 0 else values - 0.5 * difference
+
+
+def _require_semidefinite(values: Floats) -> None:
+    # Values that were computed in single precision carry its rounding.
+    single = np.array_equal(some := sample(values, 16), some.astype(np.float32))
+    eigenvalue = negative_eigenvalue(values, 2e-7 if single else 1e-11)
+    if eigenvalue is not None:
+        raise InputError(
+            f"the kernel is indefinite: its matrix has the eigenvalue {eigenvalue:.6g}, "
+            "and an SVM needs a positive semidefinite kernel"
+        )
+
+
+def _require_diagonal(diagonal: Floats) -> None:
+    if diagonal.min() < -1e-11 * diagonal.max():
+        raise InputError(f"the kernel is indefinite: k(x, x) is {diagonal.min():.6g} for some x")

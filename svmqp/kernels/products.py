@@ -1,0 +1,98 @@
+"""Kernel values between two sets of points, in tiles of bounded size.
+
+Training and prediction share this. Large jobs on built-in kernels run in compiled loops; the
+choice depends on the data alone, so that results repeat.
+"""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmqp.kernels.definitions import RBF, SAFE_EXPONENT, Kernel, Polynomial
+from svmqp.numerics.arrays import (
+    Floats,
+    Indices,
+    Matrix,
+    inner_products,
+    is_dense,
+    row_squares,
+    sample,
+    take_rows,
+    times,
+)
+
+if TYPE_CHECKING:
+    from svmqp.kernels.tiles import TiledLoops
+
+COMPILE_FROM = 1000
+"""Kernel work on at most this many points never loads the compiler."""
+
+_TILE_ROWS, _TILE_COLUMNS = 512, 1024
+_WIDEST_PANEL = 1 << 17
+
+
+class KernelProducts:
+    """The matrix ``k(left[i], right[j])``, computed a part at a time."""
+
+    def __init__(self, kernel: Kernel, left: Matrix, right: Matrix) -> None:
+        self.kernel, self.left, self.right = kernel, left, right
+
+    def block(self, rows: Indices, columns: Indices, scale: Floats | None = None) -> Floats:
+        """A dense block; with ``scale``, a square one multiplied by it on both sides."""
+        if self._loops is not None:
+            return self._loops.block(rows, columns, scale)
+        values = self.kernel.values(take_rows(self.left, rows), take_rows(self.right, columns))
+        return scaled_both_sides(values, scale)
+
+    def times(self, rows: Indices, columns: Indices, coefficients: Floats) -> Floats:
+        """A block times a vector, or times each column of a matrix."""
+        if self._loops is not None and coefficients.ndim == 1:
+            return self._loops.times(rows, columns, coefficients)
+        product = np.zeros((len(rows), *coefficients.shape[1:]))
+        for start in range(0, len(columns), _TILE_COLUMNS):
+            across = slice(start, start + _TILE_COLUMNS)
+            for top in range(0, len(rows), _TILE_ROWS):
+                down = slice(top, top + _TILE_ROWS)
+                tile, part = self.block(rows[down], columns[across]), coefficients[across]
+                product[down] += (
+                    times(tile, part) if part.ndim == 1 else inner_products(tile, part.T)
+                )
+        return product
+
+    @cached_property
+    def cost(self) -> float:
+        """Roughly the multiplications that one kernel value takes."""
+        if self._loops is None:
+            return 200 + self.left.size / self.left.shape[0]
+        return self._loops.cost
+
+    @cached_property
+    def _loops(self) -> "TiledLoops | None":
+        left, right, kernel = self.left, self.right, self.kernel
+        if (
+            left.shape[0] * right.shape[0] <= COMPILE_FROM**2
+            or not isinstance(kernel, RBF | Polynomial)
+            or (left.shape[1] > _WIDEST_PANEL and not is_dense(left))
+        ):
+            return None
+        left_squares = row_squares(left)
+        right_squares = left_squares if right is left else row_squares(right)
+        reach = kernel.gamma * min(left_squares.max(), right_squares.max())
+        if isinstance(kernel, RBF) and reach > SAFE_EXPONENT:
+            return None
+        if is_dense(left) and np.count_nonzero(some := sample(left)) < 0.15 * some.size:
+            left = sp.csr_array(left)
+            right = left if right is self.left else right
+        from svmqp.kernels.tiles import TiledLoops
+
+        return TiledLoops(kernel, left, right, left_squares, right_squares)
+
+
+def scaled_both_sides(values: Floats, scale: Floats | None) -> Floats:
+    """``diag(scale) @ values @ diag(scale)``, in place."""
+    if scale is not None:
+        values *= scale
+        values *= scale[:, None]
+    return values

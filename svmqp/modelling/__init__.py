@@ -1,0 +1,1 @@
+"""The modelling language, and its lowering to rows."""

@@ -1,0 +1,226 @@
+"""Ready-made problems, each a few lines of the modelling language.
+
+They share these arguments. ``X`` is an array, a sparse matrix or a DataFrame with one row a
+sample. ``kernel`` and ``intercept`` are those of ``Function``. ``sample_weight`` multiplies each
+sample's loss, so that a whole weight equals that many repeats of its row.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from svmqp.errors import InputError
+from svmqp.kernels.definitions import KernelLike, Precomputed
+from svmqp.modelling.leaves import Points
+from svmqp.modelling.objective import Objective
+from svmqp.modelling.problem import Problem, Task
+from svmqp.modelling.targets import (
+    as_pairs,
+    class_totals,
+    classification_weights,
+    row_weights,
+    two_classes,
+)
+from svmqp.modelling.terms import absolute, hinge, pinball, squared, squared_hinge, squared_norm
+from svmqp.modelling.unknowns import Function, Variable
+from svmqp.numerics.arrays import Floats
+from svmqp.numerics.points import centred, find_centre
+from svmqp.numerics.validation import as_choice, as_number, as_vector
+
+LOSSES = ("hinge", "squared_hinge", "squared")
+
+
+def classification(
+    X: Any,
+    y: Any,
+    C: float = 1.0,
+    *,
+    kernel: KernelLike = None,
+    loss: str = "hinge",
+    intercept: str = "free",
+    sample_weight: Any = None,
+    class_weight: Any = None,
+) -> Problem:
+    """Minimise ``½‖f‖² + C Σ loss(yᵢ f(xᵢ))`` for any two labels; the larger one is positive.
+
+    ``C=math.inf`` gives a hard margin. ``loss`` is ``"hinge"``, ``"squared_hinge"`` or
+    ``"squared"``. ``class_weight`` is a dict from label to weight, or ``"balanced"``.
+
+    >>> import svmqp as sq
+    >>> sq.solve(sq.classification([[1], [3]], ["no", "yes"])).predict([[0], [5]]).tolist()
+    ['no', 'yes']
+    """
+    f, points = Function(kernel, intercept), Points.of(X)
+    classes, signs = two_classes(y, len(points))
+    weights = classification_weights(classes, signs, sample_weight, class_weight)
+    per_C = _margin_loss(loss, signs * f(points), weights)
+    problem = "the classes are not separable with this kernel, so there is no hard margin"
+    return _with_C(C, f, per_C, output="classes", classes=classes, if_infeasible=problem)
+
+
+def nu_classification(
+    X: Any,
+    y: Any,
+    nu: float = 0.5,
+    *,
+    kernel: KernelLike = None,
+    intercept: str = "free",
+    sample_weight: Any = None,
+    class_weight: Any = None,
+) -> Problem:
+    """Minimise ``½‖f‖² − ν n ρ + Σ max(0, ρ − yᵢ f(xᵢ))``, and divide the answer by ρ.
+
+    ν bounds the share of margin errors from above, and of support vectors from below.
+    """
+    f, points, rho = Function(kernel, intercept), Points.of(X), Variable(name="ρ")
+    classes, signs = two_classes(y, len(points))
+    weights = classification_weights(classes, signs, sample_weight, class_weight)
+    totals = class_totals(signs, weights)
+    most = 2 * totals.min() / totals.sum() if intercept == "free" else 1.0
+    if not 0 < as_number(nu, "nu") <= most * (1 + 1e-14):
+        raise InputError(
+            f"nu is {nu:g}, which is infeasible: with classes of {totals[0]:g} and {totals[1]:g} "
+            f"it must be above 0 and at most {most:.6g}"
+        )
+    loss = hinge(signs * f(points), rho, weights=weights) - float(nu) * totals.sum() * rho
+    return Problem(0.5 * squared_norm(f) + loss, task=Task(f, "classes", classes, margin=rho))
+
+
+def regression(
+    X: Any,
+    y: Any,
+    C: float = 1.0,
+    epsilon: float = 0.1,
+    *,
+    kernel: KernelLike = None,
+    loss: str = "hinge",
+    intercept: str = "free",
+    sample_weight: Any = None,
+) -> Problem:
+    """Minimise ``½‖f‖² + C Σ max(0, |yᵢ − f(xᵢ)| − ε)``.
+
+    ``loss="squared_hinge"`` squares each term, and ``"squared"`` is ridge regression, with no ε.
+    """
+    f, residual, weights = _residuals(X, y, kernel, intercept, sample_weight)
+    epsilon = as_number(epsilon, "epsilon", "[0, inf)")
+    if as_choice(loss, "loss", LOSSES) == "squared":
+        per_C = squared(residual, weights=weights)
+    else:
+        per_C = absolute(residual, epsilon, weights=weights, squared=loss == "squared_hinge")
+    problem = "no function of this kernel stays within epsilon of every target"
+    return _with_C(C, f, per_C, output="values", if_infeasible=problem)
+
+
+def nu_regression(
+    X: Any,
+    y: Any,
+    C: float = 1.0,
+    nu: float = 0.5,
+    *,
+    kernel: KernelLike = None,
+    intercept: str = "free",
+    sample_weight: Any = None,
+) -> Problem:
+    """Minimise ``½‖f‖² + C (ν n ε + Σ max(0, |yᵢ − f(xᵢ)| − ε))`` over f and the tube's width ε."""
+    f, residual, weights = _residuals(X, y, kernel, intercept, sample_weight)
+    share, epsilon = (
+        as_number(nu, "nu", "(0, 1]") * _total(weights, residual.size),
+        Variable(name="ε"),
+    )
+    per_C = absolute(residual, epsilon, weights=weights) + share * epsilon
+    return _with_C(C, f, per_C, output="values")
+
+
+def quantile_regression(
+    X: Any,
+    y: Any,
+    quantile: float = 0.5,
+    C: float = 1.0,
+    *,
+    kernel: KernelLike = None,
+    intercept: str = "free",
+    sample_weight: Any = None,
+) -> Problem:
+    """Minimise ``½‖f‖² + C Σ pinball(yᵢ − f(xᵢ))``, so that f estimates a quantile of y."""
+    f, residual, weights = _residuals(X, y, kernel, intercept, sample_weight)
+    return _with_C(C, f, pinball(residual, quantile, weights=weights), output="values")
+
+
+def one_class(
+    X: Any, nu: float = 0.5, *, kernel: KernelLike = None, sample_weight: Any = None
+) -> Problem:
+    """Minimise ``½‖f‖² + ν n b + Σ max(0, −f(xᵢ))``. At most a share ν of X are outliers."""
+    f, points = Function(kernel), Points.of(X)
+    weights = row_weights(sample_weight, len(points))
+    share = as_number(nu, "nu", "(0, 1]") * _total(weights, len(points))
+    loss = hinge(f(points), 0.0, weights=weights) + share * f.b
+    return Problem(0.5 * squared_norm(f) + loss, task=Task(f, "inliers"))
+
+
+def svdd(
+    X: Any, C: float = 1.0, *, kernel: KernelLike = None, sample_weight: Any = None
+) -> Problem:
+    """The smallest ball around the data: minimise ``R² + C Σ max(0, ‖φ(xᵢ) − c‖² − R²)``.
+
+    The decision value is ``R² − ‖φ(x) − c‖²``, and with a linear kernel ``w`` is the centre.
+    """
+    f, points = Function(kernel), Points.of(X)
+    weights = row_weights(sample_weight, len(points))
+    # A ball does not care where the origin is, but the squares below would cancel far from it.
+    origin = find_centre(points.matrix) if f.space.is_linear else None
+    points = Points(centred(points.matrix, origin), points.columns)
+    if isinstance(f.kernel, Precomputed):
+        own = np.resize(points.matrix.diagonal(), len(points))
+    else:
+        own = f.kernel.diagonal(points.matrix)
+    # With f = ⟨c, φ⟩ + b and R² = ‖c‖² + 2b, the distance beyond the ball is k(x, x) − 2f(x).
+    fixed, per_C = squared_norm(f) + 2 * f.b, hinge(2 * f(points), own, weights=weights)
+    least = 1 / _total(weights, len(points))
+    task = Task(f, "sphere", origin=origin, fixed=fixed, per_C=per_C, least_C=least)
+    return Problem(task.objective(C), task=task)
+
+
+def ranking(
+    X: Any,
+    pairs: Any,
+    C: float = 1.0,
+    *,
+    kernel: KernelLike = None,
+    loss: str = "hinge",
+    sample_weight: Any = None,
+) -> Problem:
+    """Minimise ``½‖f‖² + C Σ loss(f(xᵢ) − f(xⱼ))`` over pairs ``(i, j)`` where i ranks above j.
+
+    ``sample_weight`` has one weight for each pair, and ``predict`` gives scores.
+    """
+    f, points = Function(kernel, "none"), Points.of(X)
+    higher, lower = as_pairs(pairs, len(points)).T
+    scores = f(points)
+    per_C = _margin_loss(
+        loss, scores[higher] - scores[lower], row_weights(sample_weight, len(higher))
+    )
+    problem = "no function of this kernel orders every pair"
+    return _with_C(C, f, per_C, output="values", if_infeasible=problem)
+
+
+def _with_C(C: float, f: Function, per_C: Objective, **reading: Any) -> Problem:
+    task = Task(f, fixed=0.5 * squared_norm(f), per_C=per_C, **reading)
+    return Problem(task.objective(C), task=task)
+
+
+def _margin_loss(loss: str, margins: Any, weights: Floats | None) -> Objective:
+    if as_choice(loss, "loss", LOSSES) == "squared":
+        return squared(1 - margins, weights=weights)
+    return (hinge if loss == "hinge" else squared_hinge)(margins, weights=weights)
+
+
+def _residuals(
+    X: Any, y: Any, kernel: KernelLike, intercept: str, sample_weight: Any
+) -> tuple[Function, Any, Floats | None]:
+    f, points = Function(kernel, intercept), Points.of(X)
+    residual = as_vector(y, "y", len(points)) - f(points)
+    return f, residual, row_weights(sample_weight, len(points))
+
+
+def _total(weights: Floats | None, rows: int) -> float:
+    return float(rows if weights is None else weights.sum())

@@ -1,0 +1,88 @@
+"""What expressions are affine in. Leaves compare by identity."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from svmqp.errors import InputError
+from svmqp.kernels.definitions import Kernel, Linear
+from svmqp.numerics.arrays import Matrix, is_dense
+from svmqp.numerics.validation import as_matrix
+
+
+@dataclass(eq=False)
+class Unknown:
+    """A vector of unknown numbers: a variable, an intercept or a linear function's weights."""
+
+    size: int | None
+    """None for the weights of a function that has not met any data yet."""
+    name: str | None = None
+    function: "FunctionSpace | None" = None
+
+
+class FunctionSpace:
+    """The unknowns that make up one function. ``handle`` is the ``Function`` that users hold."""
+
+    def __init__(self, kernel: Kernel, intercept: str, name: str | None, handle: Any) -> None:
+        self.kernel, self.intercept, self.name, self.handle = kernel, intercept, name, handle
+        self.is_linear = isinstance(kernel, Linear)
+        self.columns: tuple[Any, ...] | None = None
+        self.weights, self.bias = Unknown(None, "w", self), Unknown(1, "b", self)
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """A private copy of some data, with its column names if it had any."""
+
+    matrix: Matrix
+    columns: tuple[Any, ...] | None
+
+    @classmethod
+    def of(cls, data: Any, name: str = "X", *, copy: bool = True) -> "Points":
+        """Check an array, a sparse matrix or a DataFrame."""
+        if isinstance(data, Points):
+            return data
+        columns = tuple(data.columns) if hasattr(data, "columns") else None
+        named = columns is not None and all(isinstance(column, str) for column in columns)
+        return cls(as_matrix(data, name, copy=copy), columns if named else None)
+
+    def __len__(self) -> int:
+        return int(self.matrix.shape[0])
+
+    def same_as(self, other: "Points") -> bool:
+        """Whether both hold equal data."""
+        mine, theirs = self.matrix, other.matrix
+        if mine is theirs:
+            return True
+        if mine.shape != theirs.shape or is_dense(mine) != is_dense(theirs):
+            return False
+        return not (mine != theirs).sum()
+
+    def aligned(self, width: int, columns: tuple[Any, ...] | None) -> "Points":
+        """The data with its columns as a function expects them: by name where both have names."""
+        if columns is not None and self.columns is not None and self.columns != columns:
+            if sorted(self.columns) != sorted(columns) or len(set(columns)) < len(columns):
+                missing = [name for name in columns if name not in self.columns]
+                extra = [name for name in self.columns if name not in columns]
+                raise InputError(
+                    f"X does not have the columns of the training data: it lacks {missing} "
+                    f"and adds {extra}"
+                )
+            position = {name: at for at, name in enumerate(self.columns)}
+            return Points.of(self.matrix[:, [position[name] for name in columns]])
+        if self.matrix.shape[1] != width:
+            raise InputError(
+                f"X has {self.matrix.shape[1]} columns, but the function takes {width} "
+                "(features, or training rows for a precomputed kernel)"
+            )
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class Values:
+    """A function's values at some points, intercept included."""
+
+    function: FunctionSpace
+    points: Points
+
+
+Leaf = Unknown | Values

@@ -1,0 +1,135 @@
+"""Which unknowns and data a model uses, and the kernel matrices over that data."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from svmqp.errors import InputError
+from svmqp.kernels.definitions import Precomputed
+from svmqp.kernels.matrices import ComputedMatrix, KernelMatrix, StoredMatrix
+from svmqp.modelling.expressions import Constraint, Expression
+from svmqp.modelling.leaves import FunctionSpace, Leaf, Unknown, Values
+from svmqp.modelling.objective import Objective
+from svmqp.numerics.arrays import Indices, Matrix, join, take_rows
+from svmqp.numerics.points import distinct_rows
+
+
+@dataclass(frozen=True)
+class Sample:
+    """All the points at which one nonlinear function is used, each once."""
+
+    matrix: KernelMatrix
+    points: Matrix | None
+    positions: dict[Values, Indices]
+
+
+class Structure:
+    """An inventory of a model, which also checks that it can be lowered.
+
+    Attributes:
+        functions: Each function's distinct sets of points, in order of first use.
+        variables: The unknowns that belong to no function.
+        penalties: λ in ½λ‖·‖², for each nonlinear function and each penalised unknown.
+    """
+
+    def __init__(self, objective: Objective, constraints: Sequence[Constraint]) -> None:
+        self.functions: dict[FunctionSpace, list[Values]] = {}
+        self.variables: dict[Unknown, None] = {}
+        self.penalties: dict[FunctionSpace | Unknown, float] = {}
+        self._first: dict[Leaf, Leaf] = {}
+        for weight, owner in objective.norms:
+            self._add_norm(2 * weight, owner)
+        for expression in _expressions(objective, constraints):
+            for leaf in expression.parts:
+                self._add(leaf)
+        for function in self.functions:
+            self._check(function)
+        if not self.functions and not self.variables:
+            raise InputError("the problem has no unknowns")
+
+    def _add_norm(self, penalty: float, owner: FunctionSpace | Unknown) -> None:
+        owners = [owner]
+        if isinstance(owner, FunctionSpace):
+            owners = [owner.weights if owner.is_linear else owner]
+            owners += [owner.bias] * (owner.intercept == "penalized")
+        self._add(owner.bias if isinstance(owner, FunctionSpace) else owner)
+        for each in owners if penalty else ():
+            self.penalties[each] = self.penalties.get(each, 0.0) + penalty
+
+    def _add(self, leaf: Leaf) -> None:
+        if leaf in self._first:
+            return
+        self._first[leaf] = leaf
+        if leaf.function is None:
+            assert isinstance(leaf, Unknown)
+            self.variables[leaf] = None
+            return
+        known = self.functions.setdefault(leaf.function, [])
+        if isinstance(leaf, Values):
+            self._first[leaf] = next(
+                (old for old in known if old.points.same_as(leaf.points)), leaf
+            )
+            if self._first[leaf] is leaf:
+                known.append(leaf)
+
+    def _check(self, function: FunctionSpace) -> None:
+        if not self.functions[function] and not (function.is_linear and function.weights.size):
+            raise InputError("a function of the problem is never applied to data; use f(X)")
+        if not function.is_linear and function not in self.penalties:
+            raise InputError(
+                f"a function with the kernel {function.kernel} has no norm term, so nothing ties "
+                "its values together; add squared_norm(f) to the objective"
+            )
+        if isinstance(function.kernel, Precomputed) and len(self.functions[function]) > 1:
+            raise InputError(
+                "a function with a precomputed kernel takes one Gram matrix; "
+                "to use some of its rows, write f(K)[rows]"
+            )
+
+    def first_use(self, leaf: Leaf) -> Leaf:
+        """The first leaf with the same function and equal points, which stands for them all."""
+        return self._first[leaf]
+
+    @cached_property
+    def names(self) -> dict[FunctionSpace | Unknown, str]:
+        """A distinct name for each function and variable."""
+        names: dict[FunctionSpace | Unknown, str] = {}
+        for owners, stem in ((list(self.functions), "f"), (list(self.variables), "v")):
+            for number, owner in enumerate(owners, start=1):
+                name = owner.name or (stem if len(owners) == 1 else f"{stem}{number}")
+                while name in names.values():
+                    name += "'"
+                names[owner] = name
+        return names
+
+    @cached_property
+    def samples(self) -> dict[FunctionSpace, Sample]:
+        """The points and kernel matrix of each nonlinear function."""
+        return {f: _sample(f, uses) for f, uses in self.functions.items() if not f.is_linear}
+
+
+def _expressions(objective: Objective, constraints: Sequence[Constraint]) -> Iterable[Expression]:
+    for _, loss in objective.losses:
+        loss.entry_weights()
+        yield from loss.excesses
+    if objective.linear is not None:
+        Objective.of(objective.linear)
+        yield objective.linear
+    yield from (constraint.excess for constraint in constraints)
+
+
+def _sample(function: FunctionSpace, uses: list[Values]) -> Sample:
+    points = join([use.points.matrix for use in uses], axis=0)
+    position = np.arange(points.shape[0])
+    if isinstance(function.kernel, Precomputed):
+        return Sample(StoredMatrix.from_user(points), None, {uses[0]: position})
+    if len(uses) > 1:
+        first, position = distinct_rows(points)
+        points = take_rows(points, first)
+    ends = np.cumsum([len(use.points) for use in uses]).tolist()
+    positions = {
+        use: position[end - len(use.points) : end] for use, end in zip(uses, ends, strict=True)
+    }
+    return Sample(ComputedMatrix(function.kernel, points), points, positions)

@@ -1,0 +1,94 @@
+"""Checks on the labels, weights and pairs that ready-made problems take."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from svmqp.errors import InputError
+from svmqp.numerics.arrays import Floats, Indices
+from svmqp.numerics.validation import as_finite, as_number, as_weights, one_per_row
+
+
+def two_classes(y: Any, rows: int) -> tuple[Any, Floats]:
+    """The two labels in order, and −1 or +1 for each row."""
+    labels = np.asarray(y)
+    if labels.dtype.kind == "U" and isinstance(y, list | tuple):  # NumPy turns NaN and 1 into text.
+        given = np.asarray(y, dtype=object)
+        labels = labels if all(isinstance(label, str) for label in given.flat) else given
+    labels = one_per_row(labels, "y", rows)
+    if labels.dtype.kind in "fc":
+        as_finite(labels, "y")
+    try:
+        if (missing := np.flatnonzero(labels != labels)).size:
+            raise InputError(f"y has a missing label (NaN) at row {missing[0]}")
+        is_first = labels == labels[0]
+        ends = labels[[0, is_first.argmin()]]
+        classes = np.unique(ends if (is_first | (labels == ends[1])).all() else labels)
+    except TypeError:
+        raise InputError("y has missing labels, or mixes labels of different types") from None
+    if len(classes) == 1:
+        raise InputError(f"y has only one class ({classes[0]}); classification needs two")
+    if len(classes) > 2:
+        raise InputError(
+            f"y has {len(classes)} classes, but a classification problem takes two; "
+            "for more use svmqp.estimators.SVC"
+        )
+    return classes, 2.0 * (labels == classes[1]) - 1.0
+
+
+def row_weights(sample_weight: Any, rows: int) -> Floats | None:
+    """A weight for each row, or None if they all count once."""
+    if sample_weight is None:
+        return None
+    weights = as_weights(sample_weight, "sample_weight")
+    weights = np.full(rows, weights) if weights.ndim == 0 else weights
+    if not weights.any():
+        raise InputError("sample_weight is zero for every row")
+    return np.asarray(one_per_row(weights, "sample_weight", rows))
+
+
+def class_totals(signs: Floats, weights: Floats | None) -> Floats:
+    """The total weight of the negative and of the positive class."""
+    return np.bincount(signs > 0, weights, 2).astype(np.float64)
+
+
+def classification_weights(
+    classes: Any, signs: Floats, sample_weight: Any, class_weight: Any
+) -> Floats | None:
+    """Sample weights times class weights."""
+    weights = row_weights(sample_weight, len(signs))
+    if weights is None and class_weight is None:
+        return None
+    totals = class_totals(signs, weights)
+    if isinstance(class_weight, Mapping):
+        labels = classes.tolist()
+        if unknown := [label for label in class_weight if label not in labels]:
+            raise InputError(f"class_weight names {unknown}, but the classes are {labels}")
+        factors = [as_number(class_weight.get(c, 1.0), "class_weight", "[0, inf)") for c in labels]
+    elif class_weight is None:
+        factors = [1.0, 1.0]
+    elif isinstance(class_weight, str) and class_weight == "balanced":
+        factors = [totals.sum() / (2 * total or 1.0) for total in totals]
+    else:
+        raise InputError(f'class_weight must be a dict or "balanced", not {class_weight!r}')
+    for label, total in zip(classes, totals * factors, strict=True):
+        if not total:
+            raise InputError(
+                f"sample_weight or class_weight gives class {label} no weight, leaving one class"
+            )
+    return np.where(signs > 0, factors[1], factors[0]) * (1.0 if weights is None else weights)
+
+
+def as_pairs(pairs: Any, rows: int) -> Indices:
+    """Pairs of row numbers, as an array of two columns."""
+    numbers = as_finite(pairs, "pairs")
+    if numbers.ndim != 2 or numbers.shape[1] != 2 or not len(numbers):
+        raise InputError(f"pairs must list (higher, lower) rows, but has shape {numbers.shape}")
+    if (bad := (numbers < 0) | (numbers >= rows) | (numbers % 1 != 0)).any():
+        raise InputError(
+            f"pairs holds {numbers[bad][0]:g}, which is not a row from 0 to {rows - 1}"
+        )
+    if (same := numbers[:, 0] == numbers[:, 1]).any():
+        raise InputError(f"pairs ranks row {numbers[same][0, 0]:g} above itself")
+    return numbers.astype(np.intp)

@@ -1,0 +1,1 @@
+"""Array, matrix and resource helpers that know nothing of SVMs."""

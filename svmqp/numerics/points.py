@@ -1,0 +1,66 @@
+"""Exact preparations of a set of points: centring, and finding repeats."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmqp.numerics.arrays import (
+    Floats,
+    Indices,
+    Matrix,
+    column_squares,
+    is_dense,
+    sample,
+    take_rows,
+)
+
+_FAR_FROM_ORIGIN = 0.9
+
+
+def find_centre(points: Matrix) -> Floats | None:
+    """The mean of each feature that lies far from zero for its spread, or None if none does.
+
+    Such a feature is almost never zero, so subtracting the centre keeps sparse data sparse.
+    """
+    some = sample(points)
+    count = some.shape[0]
+    mean = some.sum(axis=0) / count
+    far = mean * mean * count > _FAR_FROM_ORIGIN * column_squares(some)
+    return np.where(far, mean, 0.0) if far.any() else None
+
+
+def centred(points: Matrix, centre: Floats | None) -> Matrix:
+    """The points as seen from ``centre``."""
+    if centre is None:
+        return points
+    if is_dense(points):
+        return points - centre
+    return points - sp.csr_array(np.ones((points.shape[0], 1))) @ sp.csr_array(centre[None, :])
+
+
+def distinct_rows(matrix: Matrix) -> tuple[Indices, Indices]:
+    """The first copy of each distinct row, in order, and each row's position among those."""
+    rows = np.arange(matrix.shape[0])
+    keys = _row_hashes(matrix)
+    order = np.argsort(keys)
+    keys = keys[order]
+    starts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
+    if len(starts) == len(rows):
+        return rows, rows
+    original = np.empty_like(rows)
+    original[order] = np.minimum.reduceat(order, starts).repeat(np.diff(starts, append=len(rows)))
+    copies = np.flatnonzero(original != rows)
+    differences = take_rows(matrix, copies) != take_rows(matrix, original[copies])
+    collisions = copies[differences.sum(axis=1) > 0]
+    original[collisions] = collisions
+    is_first = original == rows
+    return np.flatnonzero(is_first), (np.cumsum(is_first) - 1)[original]
+
+
+def _row_hashes(matrix: Matrix) -> Indices:
+    # Wrapping integer sums are exact, so equal rows hash alike wherever they stand.
+    bits = ((matrix if is_dense(matrix) else matrix.data) + 0.0).view(np.int64)
+    bits ^= bits >> 29
+    multipliers = np.random.default_rng(0).integers(2**62, size=matrix.shape[1]) | 1
+    if not is_dense(matrix):
+        bits = sp.csr_array((bits, matrix.indices, matrix.indptr), shape=matrix.shape)
+    return np.asarray(bits @ multipliers)

@@ -1,0 +1,55 @@
+"""Run compiled loops on as many cores as the user allows."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any
+
+
+@cache
+def _libraries() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().lib_controllers
+
+
+def thread_count() -> int:
+    """The tightest limit that BLAS, OpenMP or Numba is under.
+
+    Environment variables, threadpoolctl and joblib all act through those.
+    """
+    limits = [library.num_threads for library in _libraries()]
+    for variable in ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS"):
+        if (value := os.environ.get(variable, "")).isdigit():
+            limits.append(int(value))
+    return min((limit for limit in limits if limit), default=os.cpu_count() or 1)
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    # One pool for each process id, because a forked child inherits no threads.
+    return ThreadPoolExecutor(thread_name_prefix="svmqp")
+
+
+def run_in_slices(task: Callable[[int, int], None], count: int, step: int) -> None:
+    """Call ``task(start, stop)`` on slices of ``step`` that cover ``range(count)``.
+
+    The calling thread takes slices too, so Ctrl-C is seen between any two of them.
+    """
+    starts = iter(range(0, count, step))
+
+    def work() -> None:
+        for start in starts:
+            task(start, min(start + step, count))
+
+    helpers = min(thread_count(), -(-count // step)) - 1 if count > step else 0
+    futures = [_pool(os.getpid()).submit(work) for _ in range(helpers)]
+    try:
+        work()
+    finally:
+        for _ in starts:  # Leaves the helpers nothing to start after an interrupt.
+            pass
+        for future in futures:
+            if not future.cancel():
+                future.result()

@@ -1,0 +1,107 @@
+"""The certificate: a model's objective, a bound below every model's, and what it violates."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from svmqp.numerics.arrays import EPSILON, Floats, dot, times
+from svmqp.proof.intercepts import best_free_unknowns
+from svmqp.proof.multipliers import imbalance, make_feasible
+from svmqp.rows.form import Point, RowForm
+from svmqp.rows.units import Units
+
+ZERO_OBJECTIVE = 1e-9
+"""Values within this many typical rows' worth of zero have no size to be relative to."""
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """What a solve proved.
+
+    Attributes:
+        objective: The primal objective of the returned model.
+        bound: No model has a lower objective.
+        gap: Their relative difference, with allowances for violations and for rounding.
+        violation: The worst constraint violation, relative to the size of that constraint.
+    """
+
+    objective: float
+    bound: float
+    gap: float
+    violation: float
+
+    @property
+    def error(self) -> float:
+        """The larger of ``gap`` and ``violation``, which ``tol`` is compared with."""
+        return max(self.gap, self.violation)
+
+
+@dataclass(frozen=True)
+class Proof:
+    """A point with its residuals and its certificate."""
+
+    point: Point
+    residual: Floats
+    certificate: Certificate
+
+    @property
+    def error(self) -> float:
+        """The certificate's error."""
+        return self.certificate.error
+
+    def better_than(self, other: "Proof | None") -> bool:
+        """Whether this is closer to optimal, preferring a usable model when neither is close."""
+        return other is None or self._rank() < other._rank()
+
+    def _rank(self) -> tuple[float, float, float]:
+        return min(self.error, 0.5), self.certificate.violation, self.certificate.objective
+
+
+def certify(form: RowForm, units: Units, point: Point) -> Proof:
+    """Judge any point, after making its multipliers feasible and its intercepts the best ones."""
+    with np.errstate(all="ignore"):  # A diverged point may overflow; it then proves nothing.
+        alpha, feasible = make_feasible(form, point.alpha, units.multiplier)
+        weights, free = point.x[: form.penalised], point.x[form.penalised :]
+        kernel_values = form.kernel_values(alpha)
+        residual = form.target - kernel_values - form.penalised_design.times(weights)
+        free = best_free_unknowns(form, residual, free)
+        residual -= times(form.free_columns, free)
+        point = Point(alpha, np.concatenate([weights, free]))
+
+        kernel_norms = 0.5 * dot(alpha, kernel_values)
+        objective = kernel_norms + dot(point.x, form.cost + 0.5 * form.penalty * point.x)
+        objective += form.row_value(form.best_multipliers(residual), residual) + form.offset
+        bound = -np.inf
+        if feasible:
+            implied = form.weights_for(alpha)
+            norms = kernel_norms + 0.5 * dot(implied, form.penalty[: form.penalised] * implied)
+            bound = form.row_value(alpha, form.target) - norms + form.offset
+            bound -= dot(np.abs(imbalance(form, alpha)), np.abs(free))
+        doubt = EPSILON * sum(block.term_size(alpha) for block in form.kernels)
+        certificate = weigh(form, units, alpha, residual, objective, bound, doubt)
+    return Proof(point, residual, certificate)
+
+
+def weigh(
+    form: RowForm,
+    units: Units,
+    alpha: Floats,
+    residual: Floats,
+    objective: float,
+    bound: float,
+    doubt: float = 0.0,
+) -> Certificate:
+    """Turn an objective and a bound, known to within ``doubt``, into relative errors."""
+    violation = 0.0
+    if form.hard is not None and units.rows is not None:
+        broken = form.violations(residual)
+        violation = float((broken / units.rows[form.hard]).max())
+        # Breaking a constraint can buy objective, at the price that its multiplier states.
+        doubt += dot(broken, np.abs(alpha - form.least_slopes())[form.hard])
+    size = max(abs(objective), abs(bound))
+    if size <= ZERO_OBJECTIVE * units.objective:
+        size = units.objective
+    gap = (abs(objective - bound) + doubt) / size if size < np.inf else np.inf
+    if not gap + violation >= 0:
+        return Certificate(np.inf, -np.inf, np.inf, np.inf)
+    return Certificate(float(objective), float(bound), float(gap), violation)

@@ -1,0 +1,122 @@
+"""Polishing: guess which multipliers sit on a bound, and solve exactly for the others."""
+
+import numpy as np
+
+from svmqp.numerics.arrays import EPSILON, Floats, Indices, Mask, times
+from svmqp.proof.certificate import Proof, certify
+from svmqp.rows.form import Point, RowForm
+from svmqp.rows.saddle import SaddleSystem
+from svmqp.rows.units import Units
+
+LARGEST_SYSTEM = 5000
+"""The most unknowns that polishing solves for."""
+
+_ROUNDS = 12
+_EXACT = 1e-12
+
+
+def polish(form: RowForm, units: Units, proof: Proof, tol: float) -> Proof:
+    """A point whose multipliers lie exactly on their bounds, unless its certificate is worse."""
+    if proof.error == np.inf:
+        return proof
+    size = units.multiplier_at(proof.point.alpha)
+    snapped, free = _guess(form, units, proof, size)
+    try:
+        with np.errstate(all="ignore"):
+            point = _settle(form, units, proof, snapped, free, size)
+    except ArithmeticError:
+        point = None
+    if point is not None and (polished := certify(form, units, point)).error <= max(
+        proof.error, _EXACT
+    ):
+        return polished
+    # On degenerate problems the exact solve can fail although the guess is as good as the point.
+    guessed = certify(form, units, Point(snapped, proof.point.x))
+    return guessed if guessed.error <= max(proof.error, 0.1 * tol) else proof
+
+
+def snap(form: RowForm, units: Units, proof: Proof) -> Point:
+    """The point with the multipliers that seem to belong on a bound moved there."""
+    alpha, _ = _guess(form, units, proof, units.multiplier_at(proof.point.alpha))
+    return Point(alpha, proof.point.x)
+
+
+def _guess(form: RowForm, units: Units, proof: Proof, size: float) -> tuple[Floats, Mask]:
+    alpha = proof.point.alpha
+    scale = units.residual if units.rows is None else units.rows**2 / units.residual
+    trial = alpha + (proof.residual - form.curvature * alpha) * (size / scale)
+    # A multiplier goes only to its nearer bound; one that is pulled further is left free.
+    low_is_nearer = alpha - form.lower <= form.upper - alpha
+    at_lower = (trial <= form.lower) & low_is_nearer
+    at_upper = (trial >= form.upper) & ~low_is_nearer | (form.lower == form.upper)
+    snapped = np.where(at_lower, form.lower, np.where(at_upper, form.upper, alpha))
+    return snapped, ~(at_lower | at_upper)
+
+
+def _settle(
+    form: RowForm, units: Units, proof: Proof, alpha: Floats, free: Mask, size: float
+) -> Point | None:
+    """Primal-dual active set rounds, for as long as the number of wrong guesses falls."""
+    previous, x = proof.point
+    step_form = form.around(proof.point, proof.residual)
+    damping = 1e-10 * min(units.residual / size, units.stiffness or np.inf)
+    fewest, setbacks, point = form.size + 1, 0, None
+    for _ in range(_ROUNDS):
+        rows = free.nonzero()[0]
+        if min(len(rows), np.inf if form.kernels else len(x)) > LARGEST_SYSTEM:
+            break
+        if (alpha != previous).any():
+            step_form = step_form.around(Point(alpha - previous, np.zeros(len(x))))
+        step = np.zeros(form.size)
+        step[rows], dx = _solve_free_rows(form, step_form, Point(alpha, x), rows, damping)
+        step_form = step_form.around(Point(step, dx))
+        previous, x = alpha + step, x + dx
+
+        below, above = previous - form.lower, form.upper - previous
+        pull = step_form.target * np.where(below < above, 1.0, -1.0)
+        leaving = free & (np.minimum(below, above) < _EXACT * size)
+        entering = ~free & (pull > _EXACT * units.residual) & (form.lower < form.upper)
+        alpha = np.where(leaving, np.where(below < above, form.lower, form.upper), previous)
+        wrong = np.count_nonzero(entering | (np.abs(alpha - previous) > _EXACT * size))
+        if wrong < fewest:
+            fewest, point = wrong, Point(alpha, x)
+        else:
+            setbacks += 1
+        if not wrong or setbacks > 2:
+            break
+        free = free & ~leaving | entering
+    return point
+
+
+def _solve_free_rows(
+    form: RowForm, step_form: RowForm, at: Point, rows: Indices, damping: float
+) -> tuple[Floats, Floats]:
+    """The step to the optimum of the free rows. Refinement takes the damping out again."""
+    part = step_form.take(rows)
+    if not len(rows):
+        return np.zeros(0), np.concatenate([part.weights_for(np.zeros(0)), np.zeros(part.free)])
+    target = part.target + _safe_side(form, part, at, rows)
+    solve = SaddleSystem(part).factor(part.curvature + damping)
+    step, dx = solve(target, part.cost)
+    for _ in range(2):
+        reached = part.kernel_values(step) + part.design.times(dx) + part.curvature * step
+        pulled = part.design.transposed_times(step) - part.penalty * dx
+        more, more_x = solve(target - reached, part.cost - pulled)
+        step, dx = step + more, dx + more_x
+    return step, dx
+
+
+def _safe_side(form: RowForm, part: RowForm, at: Point, rows: Indices) -> Floats | float:
+    """Aim a rounding error past the kink of a loss whose other side is far steeper.
+
+    With a huge C on separable data, a margin of 1 − 1e-16 would cost more than the whole optimum.
+    """
+    below, above = -part.lower, part.upper
+    side = (above > 1e4 * below).astype(float) - (below > 1e4 * above)
+    side[(part.curvature > 0) | (above == np.inf)] = 0.0
+    if not side.any():
+        return 0.0
+    terms = np.abs(form.target[rows]) + times(abs(part.design.matrix), np.abs(at.x))
+    for whole, block in zip(form.kernels, part.kernels, strict=True):
+        terms += block.row_lengths() * np.sqrt(whole.term_size(at.alpha))
+    return np.asarray(16 * EPSILON * terms * side)

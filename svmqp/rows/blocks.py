@@ -1,0 +1,80 @@
+"""One nonlinear function's share of the rows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from svmqp.kernels.matrices import KernelMatrix
+from svmqp.numerics.arrays import Floats, Indices, dot
+from svmqp.numerics.factors import low_rank_factor
+from svmqp.numerics.maps import LinearMap, Picks
+
+
+@dataclass(frozen=True, eq=False)
+class KernelBlock:
+    """Rows ``A`` over a function's values at ``points``, with ½ ``weight`` ‖f‖² in the objective.
+
+    Multipliers α stand for the function with coefficients ``Aᵀα / weight``, and so the block
+    adds ``Q = A K Aᵀ / weight`` to the dual's Hessian.
+    """
+
+    matrix: KernelMatrix
+    points: Indices
+    rows: LinearMap
+    weight: float
+
+    def coefficients(self, alpha: Floats) -> Floats:
+        """The function's coefficient on each of ``points``."""
+        return self.rows.transposed_times(alpha) / self.weight
+
+    def times(self, alpha: Floats) -> Floats:
+        """``Q @ alpha``."""
+        coefficients = self.coefficients(alpha)
+        used = coefficients.nonzero()[0]
+        if not len(used):
+            return np.zeros(len(alpha))
+        return self.rows.times(
+            self.matrix.times(self.points, self.points[used], coefficients[used])
+        )
+
+    def gram(self) -> Floats:
+        """``Q``, formed."""
+        if isinstance(self.rows, Picks):
+            scale = self.rows.scale / np.sqrt(self.weight)
+            return self.matrix.block(self.points[self.rows.used_columns()], scale)
+        half = self.rows.compose(self.matrix.block(self.points))
+        return np.asarray(self.rows.compose(np.ascontiguousarray(half.T)) / self.weight)
+
+    def factor(self) -> Floats:
+        """Features ``Z`` with ``Z Zᵀ / weight = Q``."""
+        return np.asarray(self.rows.compose(low_rank_factor(self.matrix.block(self.points))))
+
+    def row_lengths(self) -> Floats:
+        """``sqrt(diag Q)``, or an upper bound on it where rows combine points."""
+        lengths = np.sqrt(np.abs(self.matrix.diagonal[self.points]) / self.weight)
+        return self.rows.magnitudes().times(lengths)
+
+    def term_size(self, alpha: Floats) -> float:
+        """How large the terms are that cancel in ``αᵀQα``, which sets its rounding error."""
+        coefficients = self.coefficients(alpha)
+        return self.weight * dot(coefficients * self.matrix.diagonal[self.points], coefficients)
+
+    def take(self, rows: Indices) -> "KernelBlock":
+        """The block for some of the rows, over only the points that they use."""
+        return self._over_used_points(self.rows.take(rows))
+
+    def without_repeats(self) -> "KernelBlock":
+        """The same block, with equal points counted once."""
+        everywhere = np.arange(self.matrix.size)
+        rows = self.rows.relabelled(self.matrix.originals()[self.points], self.matrix.size)
+        return replace(self, points=everywhere)._over_used_points(rows)
+
+    def _over_used_points(self, rows: LinearMap) -> "KernelBlock":
+        is_used = np.zeros(rows.width, dtype=bool)
+        is_used[rows.used_columns()] = True
+        is_used[0] |= not is_used.any()
+        used = is_used.nonzero()[0]
+        position = np.empty(rows.width, dtype=np.intp)
+        position[used] = np.arange(len(used))
+        rows = rows.relabelled(position, len(used))
+        return KernelBlock(self.matrix, self.points[used], rows, self.weight)

@@ -1,0 +1,239 @@
+"""The one problem that every model becomes."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from svmqp.numerics.arrays import (
+    Floats,
+    Indices,
+    Mask,
+    Matrix,
+    dense,
+    dot,
+    inner_products,
+    is_dense,
+    scale_columns,
+)
+from svmqp.numerics.limits import require_memory
+from svmqp.rows.blocks import KernelBlock
+from svmqp.rows.design import Columns, Design
+
+WHOLE_QP_ADVICE = "solve(problem) with its default working set never forms it"
+
+
+class Point(NamedTuple):
+    """A multiplier for each row, which also fixes the kernel functions, and the unknowns ``x``."""
+
+    alpha: Floats
+    x: Floats
+
+
+class Groups(NamedTuple):
+    """Each row's one free unknown and its coefficient there, which is 0 if it has none."""
+
+    label: Indices
+    coefficient: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class RowForm:
+    """Minimise ``½ Σ λₖ‖fₖ‖² + ½ xᵀ diag(penalty) x + costᵀx + Σ ℓᵢ(rᵢ) + offset``.
+
+    The residuals are ``r = target − Σ AₖFₖ − design @ x``, with ``Fₖ`` the values of the
+    nonlinear function ``fₖ``, and ``ℓᵢ(r)`` is the largest ``α r − ½ curvatureᵢ α²`` for α
+    between ``lowerᵢ`` and ``upperᵢ``. In ``x`` the penalised unknowns (linear weights) come
+    first, then the free ones (intercepts, ρ, ε), whose columns are called ``B``.
+    """
+
+    target: Floats
+    lower: Floats
+    upper: Floats
+    curvature: Floats
+    design: Design
+    penalty: Floats
+    cost: Floats
+    kernels: tuple[KernelBlock, ...] = ()
+    offset: float = 0.0
+
+    @property
+    def size(self) -> int:
+        """The number of rows."""
+        return len(self.target)
+
+    @cached_property
+    def penalised(self) -> int:
+        """The number of penalised unknowns."""
+        return int(np.count_nonzero(self.penalty))
+
+    @property
+    def free(self) -> int:
+        """The number of free unknowns, and so of equality constraints in the dual."""
+        return len(self.penalty) - self.penalised
+
+    @property
+    def is_tall(self) -> bool:
+        """Whether there are no kernels, and so few unknowns that Newton steps in them are cheap."""
+        return not self.kernels and 2 * len(self.penalty) < min(self.size, 4000)
+
+    @cached_property
+    def _sides(self) -> tuple[Design, Design]:
+        return self.design.split(self.penalised)
+
+    @property
+    def penalised_design(self) -> Design:
+        """The columns of the penalised unknowns."""
+        return self._sides[0]
+
+    @property
+    def free_columns(self) -> Matrix:
+        """``B``."""
+        return self._sides[1].matrix
+
+    @cached_property
+    def groups(self) -> Groups | None:
+        """How the rows divide among the free unknowns; None if some row has two of them."""
+        columns = self.free_columns
+        if self.free <= 1:
+            coefficient = dense(columns)[:, 0] if self.free else np.zeros(self.size)
+            return Groups(np.zeros(self.size, dtype=np.intp), coefficient)
+        present = columns != 0
+        if (present @ np.ones(self.free)).max() > 1:
+            return None
+        label = present @ np.arange(self.free)
+        return Groups(label, columns @ np.ones(self.free))
+
+    @cached_property
+    def curved(self) -> bool:
+        """Whether any loss has a quadratic part."""
+        return bool(self.curvature.any())
+
+    @cached_property
+    def hard(self) -> Mask | None:
+        """Which rows are constraints; None if no row is."""
+        hard = (self.upper == np.inf) & (self.curvature == 0)
+        return hard if hard.any() else None
+
+    def origin(self) -> Point:
+        """The point where everything is zero."""
+        return Point(np.zeros(self.size), np.zeros(len(self.penalty)))
+
+    def kernel_values(self, alpha: Floats) -> Floats:
+        """``Σ AₖFₖ`` for the functions that ``alpha`` stands for."""
+        values = self.kernels[0].times(alpha) if self.kernels else np.zeros(self.size)
+        for block in self.kernels[1:]:
+            values += block.times(alpha)
+        return values
+
+    def weights_for(self, alpha: Floats) -> Floats:
+        """The penalised unknowns that ``alpha`` stands for."""
+        count = self.penalised
+        pull = self.penalised_design.transposed_times(alpha) - self.cost[:count]
+        return pull / self.penalty[:count]
+
+    def best_multipliers(self, residual: Floats) -> Floats:
+        """A slope of each loss at its residual; the least one for a constraint."""
+        if self.curved:
+            with np.errstate(divide="ignore", invalid="ignore"):
+                wanted = np.where(residual == 0, 0.0, residual / self.curvature)
+            slopes = np.minimum(np.maximum(wanted, self.lower), self.upper)
+        else:
+            slopes = np.where(residual > 0, self.upper, self.lower)
+        if self.hard is not None:
+            np.copyto(slopes, self.least_slopes(), where=self.hard)
+        return slopes
+
+    def least_slopes(self) -> Floats:
+        """Each row's lower bound, or 0 where it has none."""
+        return np.where(self.lower > -np.inf, self.lower, 0.0)
+
+    def row_value(self, alpha: Floats, residual: Floats) -> float:
+        """``Σ αᵢrᵢ − ½ dᵢαᵢ²``, which is the total loss at the best multipliers."""
+        return dot(alpha, residual - 0.5 * self.curvature * alpha if self.curved else residual)
+
+    def violations(self, residual: Floats) -> Floats:
+        """By how much each constraint row is broken."""
+        lower, residual = self.lower[self.hard], residual[self.hard]
+        return np.where(lower > -np.inf, np.maximum(residual, 0.0), np.abs(residual))
+
+    def take(self, rows: Indices) -> "RowForm":
+        """The problem with the multipliers of all other rows held at zero."""
+        return RowForm(
+            self.target[rows],
+            self.lower[rows],
+            self.upper[rows],
+            self.curvature[rows],
+            Design.of(self.design.take(rows)),
+            self.penalty,
+            self.cost,
+            tuple(block.take(rows) for block in self.kernels),
+            self.offset,
+        )
+
+    def around(self, point: Point, residual: Floats | None = None) -> "RowForm":
+        """The same problem in the step from ``point``, whose residual may be passed if known.
+
+        Its target is the dual's gradient at the point, and its offset the Lagrangian there.
+        """
+        alpha, x = point
+        linear_values = self.design.times(x)
+        if residual is None:
+            residual = self.target - linear_values - self.kernel_values(alpha)
+        value = dot(x, self.cost + 0.5 * self.penalty * x) + self.row_value(alpha, residual)
+        if self.kernels:
+            value += 0.5 * dot(alpha, self.target - linear_values - residual)
+        return self.changed(
+            target=residual - self.curvature * alpha if self.curved else residual,
+            lower=self.lower - alpha,
+            upper=self.upper - alpha,
+            cost=self.cost + self.penalty * x - self.design.transposed_times(alpha),
+            offset=self.offset + value,
+        )
+
+    def changed(self, **fields: Floats | float | tuple[KernelBlock, ...]) -> "RowForm":
+        """A copy with the same design and kinds of row, which keeps what is known of those."""
+        copy = object.__new__(RowForm)
+        copy.__dict__.update(self.__dict__, **fields)
+        return copy
+
+    def dual_hessian(self) -> Floats:
+        """``Σ AₖKₖAₖᵀ/λₖ`` over the nonlinear and the linear functions, as a new array."""
+        require_memory(
+            8 * self.size**2 * (1 + len(self.kernels) + bool(self.penalised)),
+            f"the dense {self.size:,} × {self.size:,} matrix of the dual QP",
+            WHOLE_QP_ADVICE,
+        )
+        terms = [block.gram() for block in self.kernels]
+        if self.penalised:
+            scale = self.penalty[: self.penalised] ** -0.5
+            features = scale_columns(self.penalised_design.matrix, scale)
+            if not is_dense(features) and features.shape[1] < 20 * features.size / self.size:
+                features = dense(features)
+            terms.append(inner_products(features, features))
+        for term in terms[1:]:
+            terms[0] += term
+        return terms[0] if terms else np.zeros((self.size, self.size))
+
+    def with_explicit_features(self) -> "RowForm":
+        """The same problem with each kernel replaced by a factor of it, placed first in ``x``."""
+        if not self.kernels:
+            return self
+        points = max(len(block.points) for block in self.kernels)
+        require_memory(
+            32 * points * max(points, self.size),
+            f"factoring the kernel on {points:,} points",
+            WHOLE_QP_ADVICE,
+        )
+        factors = [block.factor() for block in self.kernels]
+        weights = [
+            np.full(z.shape[1], b.weight) for z, b in zip(factors, self.kernels, strict=True)
+        ]
+        return replace(
+            self,
+            design=Design([*map(Columns, factors), *self.design.groups], self.size),
+            penalty=np.concatenate([*weights, self.penalty]),
+            cost=np.concatenate([*map(np.zeros_like, weights), self.cost]),
+            kernels=(),
+        )

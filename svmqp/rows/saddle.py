@@ -1,0 +1,120 @@
+"""The linear system behind every Newton step on the row form.
+
+    (Q + diag θ) Δα + M Δx = a
+    Mᵀ Δα − diag(penalty) Δx = b
+
+Here Q is the kernel blocks' Hessian and M the design. Interior point methods, polishing and the
+search for the margin differ only in θ.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.linalg import blas
+
+from svmqp.numerics.arrays import Floats, Matrix, dense, is_dense, scale_rows, times
+from svmqp.numerics.factors import cholesky_solver
+from svmqp.numerics.limits import require_memory
+from svmqp.rows.form import RowForm
+
+SaddleSolver = Callable[[Floats, Floats], tuple[Floats, Floats]]
+
+_LARGEST_DENSE = 3000
+
+
+def weighted_gram(matrix: Matrix, weights: Floats) -> Floats:
+    """``Mᵀ diag(weights) M``, of which only the lower triangle may be filled."""
+    rows, columns = matrix.shape
+    if not matrix.size:
+        return np.zeros((columns, columns))
+    if not is_dense(matrix) and matrix.size > 20_000 and rows > 1000:
+        from svmqp.numerics.sparse_loops import sparse_gram
+
+        return sparse_gram(matrix.data, matrix.indices, matrix.indptr, weights, columns)
+    weighted = scale_rows(matrix, np.sqrt(weights))
+    if is_dense(matrix) or rows * columns < 20 * matrix.size:
+        return np.asarray(blas.dsyrk(1.0, dense(weighted).T).T)
+    return np.ascontiguousarray(dense(weighted.T @ weighted))
+
+
+def sparse_saddle_solver(top: Matrix, side: Matrix, bottom: Floats) -> SaddleSolver:
+    """Factor ``[[top, side], [sideᵀ, −diag(bottom)]]`` as a sparse matrix."""
+    from scipy.sparse.linalg import splu
+
+    count = top.shape[0]
+    damping = np.concatenate([np.full(count, 1e-11), -1e-11 - bottom])
+    system = sp.block_array([[top, side], [side.T, None]]) + sp.diags_array(damping)
+    try:
+        factor = splu(sp.csc_array(system), "MMD_AT_PLUS_A", diag_pivot_thresh=1e-4)
+    except RuntimeError as error:
+        raise ArithmeticError(str(error)) from None
+
+    def solve(a: Floats, b: Floats) -> tuple[Floats, Floats]:
+        solution = factor.solve(np.concatenate([a, b]))
+        return solution[:count], solution[count:]
+
+    return solve
+
+
+class SaddleSystem:
+    """Factors the system for one problem in the cheaper of its two dimensions."""
+
+    def __init__(self, form: RowForm) -> None:
+        self._form = form
+        self.by_columns = not form.kernels and form.penalised < form.size
+        """Whether Δα is eliminated (Woodbury), so that nothing of size rows × rows is formed."""
+
+    @cached_property
+    def hessian(self) -> Floats:
+        """The dual's Hessian without the losses' curvature."""
+        return self._form.dual_hessian()
+
+    def factor(self, theta: Floats) -> SaddleSolver:
+        """A solver ``(a, b) -> (Δα, Δx)`` for θ > 0; raises ``ArithmeticError`` if there is none."""
+        form = self._form
+        if not form.kernels and not is_dense(design := form.design.matrix):
+            smaller = form.design.width if self.by_columns else form.size
+            if smaller > _LARGEST_DENSE and design.size < 10 * smaller:
+                return sparse_saddle_solver(sp.diags_array(theta), design, form.penalty)
+        return self._by_columns(theta) if self.by_columns else self._by_rows(theta)
+
+    def factor_scaled(self, theta: Floats) -> SaddleSolver:
+        """``factor`` for θ ≥ 0, on a problem whose numbers are near 1."""
+        return self.factor(np.maximum(theta, 1e-11 if self.by_columns else 1e-14))
+
+    def _by_columns(self, theta: Floats) -> SaddleSolver:
+        design, penalty = self._form.design.matrix, self._form.penalty
+        require_memory(16 * len(penalty) ** 2, f"a Newton step in {len(penalty):,} unknowns")
+        weights = 1 / theta
+        solve_normal, transposed = (
+            cholesky_solver(weighted_gram(design, weights), penalty),
+            design.T,
+        )
+
+        def solve(a: Floats, b: Floats) -> tuple[Floats, Floats]:
+            dx = solve_normal(times(transposed, weights * a) - b)
+            return weights * (a - times(design, dx)), dx
+
+        return solve
+
+    def _by_rows(self, theta: Floats) -> SaddleSolver:
+        form, count = self._form, self._form.penalised
+        solve_rows = cholesky_solver(self.hessian, theta)
+        free, penalty = dense(form.free_columns), form.penalty[:count]
+        spread = solve_rows(free[:, 0])[:, None] if form.free == 1 else solve_rows(free)
+        solve_free = cholesky_solver(free.T @ spread, np.zeros(form.free))
+
+        def solve(a: Floats, b: Floats) -> tuple[Floats, Floats]:
+            if count:
+                a = a + form.penalised_design.times(b[:count] / penalty)
+            step = solve_rows(a)
+            dx = solve_free(step @ free - b[count:])
+            step = step - spread @ dx
+            if count:
+                weights = (form.penalised_design.transposed_times(step) - b[:count]) / penalty
+                dx = np.concatenate([weights, dx])
+            return step, dx
+
+        return solve

@@ -1,0 +1,1 @@
+"""Run a backend on a problem until the certificate holds."""

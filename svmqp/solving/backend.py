@@ -1,0 +1,119 @@
+"""What a backend is: it declares what it can do, translates settings and returns raw vectors."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from importlib import metadata
+from typing import Any
+
+from svmqp.errors import InputError
+from svmqp.formulations.program import Iterate, Program
+from svmqp.rows.form import RowForm
+
+
+class Stop(StrEnum):
+    """Why a solver says that it stopped. The certificate, not this, decides a solution's status."""
+
+    SOLVED = "solved"
+    LIMIT = "limit"
+    INFEASIBLE = "infeasible"
+    UNBOUNDED = "unbounded"
+    STALLED = "stalled"
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    """What a backend can do.
+
+    Attributes:
+        time_limit: It can stop on time. If not, a time limit acts only between its solves.
+        max_iter: It can stop after a number of iterations.
+        warm_start: It can use a starting point.
+        first_order: High accuracy costs it much more than low, so it is worth polishing early.
+        working_rows: How many new rows a working set should bring it at a time.
+    """
+
+    time_limit: bool = False
+    max_iter: bool = True
+    warm_start: bool = False
+    first_order: bool = False
+    working_rows: int = 200
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What a backend is asked for, on a QP whose numbers are near 1.
+
+    Attributes:
+        tol: The accuracy to aim for, in the solver's own measures.
+        time_limit: Seconds, or None.
+        max_iter: Iterations, or None for the backend's default.
+        start: A starting point, given only to backends that declare ``warm_start``.
+        options: The user's options, in the solver's own names. They override everything else.
+        partial: The QP is a working set that will be revisited, so progress is enough.
+    """
+
+    tol: float = 1e-8
+    time_limit: float | None = None
+    max_iter: int | None = None
+    start: Iterate | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    partial: bool = False
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What a backend returns.
+
+    Attributes:
+        iterate: Its last point, or None if it has none.
+        setup_time: The seconds that it spent before iterating, if it can tell.
+        on_bounds: The point is feasible, and multipliers that belong on a bound are exactly there.
+    """
+
+    stop: Stop
+    iterate: Iterate | None = None
+    iterations: int = 0
+    setup_time: float = 0.0
+    on_bounds: bool = False
+
+
+class Backend(ABC):
+    """A QP solver. Subclass it, then pass an instance to ``solve`` or register an entry point.
+
+    A backend must not print, change global settings or modify the program.
+    """
+
+    name: str
+    capabilities: Capabilities = Capabilities()
+    package: str | None = None
+    """The distribution that holds the solver, for its version."""
+
+    @abstractmethod
+    def solve(self, program: Program, settings: Settings) -> Answer:
+        """Solve one QP."""
+
+    def option_names(self) -> Collection[str] | None:
+        """The keys that ``options`` may have, or None if the backend checks them itself."""
+        return ()
+
+    def version(self) -> str:
+        """The solver's version."""
+        return metadata.version(self.package) if self.package else "unknown"
+
+    def variants(self) -> Collection[str]:
+        """The names that may follow this backend's and a colon, as in ``"qpsolvers:daqp"``."""
+        return ()
+
+    def variant(self, name: str) -> "Backend":
+        """The backend for a name after the colon."""
+        raise InputError(f"the backend {self.name!r} takes nothing after a colon, not {name!r}")
+
+    def cheapest_formulation(self, form: RowForm) -> str:
+        """What ``formulation="auto"`` means: the QP with the smaller dense part."""
+        return "dual" if form.kernels or form.penalised >= form.size else "slack"
+
+    def wants_working_set(self, form: RowForm) -> bool:
+        """What ``working_set="auto"`` means: whether small QPs would be faster than the whole."""
+        return form.size > (5 if form.is_tall else 3) * self.capabilities.working_rows

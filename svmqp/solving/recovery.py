@@ -1,0 +1,79 @@
+"""From a point of the row form to the user's terms, and back again for a warm start."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from svmqp.errors import InputError
+from svmqp.modelling.fitted import Predictor
+from svmqp.modelling.leaves import Values
+from svmqp.modelling.lowering import Lowered
+from svmqp.modelling.problem import Problem
+from svmqp.numerics.arrays import Floats
+from svmqp.proof.certificate import ZERO_OBJECTIVE, Certificate
+from svmqp.rows.form import Point
+from svmqp.rows.units import Units
+from svmqp.solving.solution import Solution, Unknowns
+
+
+def recover(
+    problem: Problem, lowered: Lowered, units: Units, point: Point, certificate: Certificate
+) -> tuple[Unknowns, Predictor | None, Floats]:
+    """The values of all unknowns, the predictor and the samples' multipliers."""
+    unknowns = Unknowns(
+        lowered.functions(point),
+        lowered.variables(point),
+        lowered.multipliers(point.alpha),
+        point,
+        tuple(rows.excess.size for rows in lowered.sets),
+        units.slope,
+    )
+    sets = [rows for rows in lowered.sets if rows.source is not None]
+    on_data = [rows for rows in sets if any(isinstance(at, Values) for at in rows.excess.parts)]
+    source = next((rows.source for rows in (*on_data, *sets)), None)
+    alpha = np.zeros(0) if source is None else unknowns.multipliers[source].copy()
+
+    task, functions = problem.task, unknowns.functions
+    if task is None:
+        return unknowns, Predictor(*functions.values()) if len(functions) == 1 else None, alpha
+    function = functions[task.function.space]
+    if task.origin is not None:
+        function = replace(function, centre=task.origin)
+    if task.margin is not None:
+        if abs(certificate.bound) <= ZERO_OBJECTIVE * units.objective:
+            raise InputError(
+                "nu is too small for this data and kernel: the classes overlap so much that the "
+                "margin is zero (w = 0 and ρ = 0); use a larger nu"
+            )
+        if (margin := float(unknowns.evaluate(task.margin)[0])) > 0:
+            function, alpha = function.scaled(1 / margin), alpha / margin
+    return unknowns, Predictor(function, task.output, task.classes), alpha
+
+
+def starting_point(earlier: Solution, lowered: Lowered, units: Units) -> Point:
+    """An earlier solution as a point of a problem with the same rows, or with more after them."""
+    if not isinstance(earlier, Solution) or earlier.unknowns is None:
+        raise InputError("warm_start must be a Solution that solve returned, not a loaded one")
+    old, form = earlier.unknowns, lowered.form
+    alpha, x = form.origin()
+    shared = 0
+    for count, at in zip(old.row_counts, lowered.rows, strict=False):
+        if count != at.stop - at.start:
+            break
+        shared = at.stop
+    if not shared:
+        raise InputError(
+            f"warm_start comes from a problem with {old.row_counts[0]} rows, "
+            f"but this one has {lowered.rows[0].stop}"
+        )
+    alpha[:shared] = old.point.alpha[:shared]
+    # When C changes, multipliers on their bound follow it, and the others keep their proportion.
+    if max(old.slope, units.slope) < np.inf and np.abs(alpha).max() >= 0.5 * min(
+        old.slope, units.slope
+    ):
+        alpha *= units.slope / old.slope
+    for bound in (form.lower, form.upper):
+        np.copyto(alpha, bound, where=np.abs(alpha - bound) <= 1e-12 * np.abs(alpha))
+    if len(x) == len(old.point.x):
+        return Point(alpha, old.point.x)
+    return Point(alpha, np.concatenate([form.weights_for(alpha), x[form.penalised :]]))

@@ -1,0 +1,131 @@
+"""Calls to one backend, counted against one solve's limits."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from svmqp.errors import BackendError, SvmqpError, TooLargeError
+from svmqp.formulations import formulate
+from svmqp.formulations.program import Iterate, Program
+from svmqp.rows.form import Point, RowForm
+from svmqp.rows.scaling import Scaled
+from svmqp.rows.units import Units
+from svmqp.solving.backend import Answer, Settings, Stop
+from svmqp.solving.options import Options
+
+
+@dataclass(frozen=True)
+class Timings:
+    """Wall-clock seconds.
+
+    Attributes:
+        build: Lowering, scaling and formulating.
+        setup: The backend's preparations, where it reports them.
+        solve: The rest of the backend's time.
+        total: The whole call, which adds certificates, polishing and the working set.
+    """
+
+    build: float
+    setup: float
+    solve: float
+    total: float
+
+
+class Runner:
+    """Runs the backend, and keeps the clock, the iteration count and its last word."""
+
+    def __init__(self, options: Options) -> None:
+        self.options, self.backend = options, options.backend
+        self.iterations, self.calls, self.claim, self.formulation = 0, 0, Stop.LIMIT, ""
+        self.report: Callable[[float, Point], None] = lambda gap, point: None
+        self._started, self.build_time, self._setup, self._solve = (
+            time.perf_counter(),
+            0.0,
+            0.0,
+            0.0,
+        )
+
+    @property
+    def elapsed(self) -> float:
+        """Seconds since the solve began."""
+        return time.perf_counter() - self._started
+
+    def timings(self) -> Timings:
+        """Where the time has gone so far."""
+        return Timings(self.build_time, self._setup, self._solve, self.elapsed)
+
+    def out_of_time(self, reserve: float = 0.0) -> bool:
+        """Whether the time limit is reached, if ``reserve`` seconds are kept for finishing."""
+        return self.elapsed + reserve >= (self.options.time_limit or math.inf)
+
+    def exhausted(self, reserve: float = 0.0) -> bool:
+        """Whether either limit is reached."""
+        return self.out_of_time(reserve) or self.iterations >= (self.options.max_iter or math.inf)
+
+    def formulation_for(self, form: RowForm) -> str:
+        """The formulation that the user chose, or the backend's choice."""
+        chosen = self.options.formulation
+        return self.backend.cheapest_formulation(form) if chosen == "auto" else chosen
+
+    def run(
+        self,
+        form: RowForm,
+        units: Units,
+        multiplier: float,
+        tol: float,
+        start: Point | None,
+        *,
+        partial: bool = False,
+    ) -> tuple[Point | None, Answer]:
+        """Scale, formulate and solve once, expecting multipliers of about ``multiplier``."""
+        began = time.perf_counter()
+        scaled = Scaled(form, units, multiplier)
+        program = formulate(scaled.form, self.formulation_for(form))
+        first = None
+        if start is not None and self.backend.capabilities.warm_start:
+            first = program.embed(scaled.apply(start))
+        self.build_time += time.perf_counter() - began
+        answer = self.call(program, tol, first, partial=partial)
+        if answer.iterate is None:
+            return None, answer
+        return scaled.undo(program.recover(answer.iterate)), answer
+
+    def call(
+        self, program: Program, tol: float, start: Iterate | None = None, *, partial: bool = False
+    ) -> Answer:
+        """Give the backend one QP, with what is left of the limits."""
+        options, seconds, iterations = self.options, None, None
+        if options.time_limit is not None and options.time_limit < math.inf:
+            seconds = max(options.time_limit - self.elapsed, 1e-4)
+        if options.max_iter is not None:
+            iterations = max(int(options.max_iter) - self.iterations, 1)
+        settings = Settings(tol, seconds, iterations, start, options.backend_options, partial)
+        began = time.perf_counter()
+        try:
+            with np.errstate(all="ignore"):
+                answer = self.backend.solve(program, settings)
+        except SvmqpError:
+            raise
+        except MemoryError as error:
+            raise TooLargeError(f"{self.backend.name} ran out of memory") from error
+        except Exception as error:
+            kind = type(error).__name__
+            raise BackendError(f"{self.backend.name} failed with {kind}: {error}") from error
+        self._setup += answer.setup_time
+        self._solve += time.perf_counter() - began - answer.setup_time
+        self.iterations += int(answer.iterations)
+        self.calls, self.claim, self.formulation = self.calls + 1, answer.stop, program.name
+        return self._checked(answer, program)
+
+    def _checked(self, answer: Answer, program: Program) -> Answer:
+        if answer.iterate is None:
+            return answer
+        iterate = Iterate(*(np.array(part, dtype=np.float64) for part in answer.iterate))
+        shapes = [part.shape for part in iterate]
+        if shapes != (wanted := [program.q.shape, program.l.shape, program.q.shape]):
+            raise BackendError(f"{self.backend.name} gave x, y, z of shapes {shapes}, not {wanted}")
+        usable = np.abs(np.concatenate(iterate)).max() < 1e60
+        return replace(answer, iterate=iterate if usable else None)

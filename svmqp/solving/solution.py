@@ -1,0 +1,170 @@
+"""What ``solve`` returns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+import numpy as np
+
+from svmqp.errors import InputError
+from svmqp.kernels.definitions import Linear
+from svmqp.modelling.expressions import Constraint, Expression
+from svmqp.modelling.fitted import FittedFunction, Predictor
+from svmqp.modelling.leaves import FunctionSpace, Leaf, Unknown, Values
+from svmqp.modelling.objective import Loss, Objective
+from svmqp.numerics.arrays import Floats, Indices
+from svmqp.proof.certificate import Certificate
+from svmqp.rows.form import Point
+from svmqp.solving.backend import Stop
+from svmqp.solving.runner import Timings
+
+
+class Status(StrEnum):
+    """``"optimal"`` if the certificate is within ``tol``; if not, whether a limit was the cause."""
+
+    OPTIMAL = "optimal"
+    INACCURATE = "inaccurate"
+    LIMIT = "limit"
+
+
+class _Unavailable(InputError, AttributeError):
+    """A property that this solution does not have, so that ``hasattr`` is false too."""
+
+
+@dataclass(frozen=True, eq=False)
+class Unknowns:
+    """The value of everything in a problem, and the point of the row form behind them."""
+
+    functions: Mapping[FunctionSpace, FittedFunction]
+    variables: Mapping[Unknown, Floats]
+    multipliers: Mapping[Loss | Constraint, Floats]
+    point: Point
+    row_counts: tuple[int, ...]
+    slope: float
+
+    def evaluate(self, expression: Expression) -> Floats:
+        """An expression's entries."""
+        values = (part.times(self._leaf(leaf)) for leaf, part in expression.parts.items())
+        return sum(values, expression.constant.copy())
+
+    def _leaf(self, leaf: Leaf) -> Floats:
+        if isinstance(leaf, Unknown) and leaf in self.variables:
+            return self.variables[leaf]
+        if leaf.function not in self.functions:
+            raise InputError("the expression has an unknown that is not part of the solved problem")
+        function = self.functions[leaf.function]
+        if isinstance(leaf, Values):
+            return function.values(leaf.points.matrix)
+        return np.array([function.b]) if leaf is leaf.function.bias else function.coefficients
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Solution:
+    """A fitted model with its certificate.
+
+    Attributes:
+        status: ``"optimal"``, ``"inaccurate"`` or ``"limit"``.
+        certificate: The objective, the dual bound, their gap and the worst violation.
+        alpha: One multiplier a sample, in row order: 0 ≤ α ≤ C for classification, and signed
+            for regression. For a hand-written model, those of its first loss on a function.
+        backend: The backend that solved it.
+        formulation: The QP that the backend was given.
+        working_set: Whether that was a series of small QPs, and not the whole one.
+        claim: Why the backend said that it stopped, the last time.
+        iterations: The backend's own iterations, over all its solves.
+        timings: Where the time went.
+        predictor: All that prediction needs; None unless the problem has one function.
+    """
+
+    status: Status
+    certificate: Certificate
+    alpha: Floats
+    backend: str
+    formulation: str
+    working_set: bool
+    claim: Stop
+    iterations: int
+    timings: Timings
+    predictor: Predictor | None
+    unknowns: Unknowns | None = field(default=None)
+
+    @property
+    def objective(self) -> float:
+        """The primal objective of the returned model."""
+        return self.certificate.objective
+
+    @property
+    def gap(self) -> float:
+        """The certified relative distance of ``objective`` from the optimum."""
+        return self.certificate.gap
+
+    @property
+    def support(self) -> Indices:
+        """The rows whose ``alpha`` is not zero."""
+        return self.alpha.nonzero()[0]
+
+    @property
+    def w(self) -> Floats:
+        """The weights of a linear model."""
+        function = self._predictor().function
+        if not isinstance(function.kernel, Linear):
+            raise _Unavailable(f"w exists only for a linear kernel, not {function.kernel}")
+        if self._predictor().output == "sphere" and function.centre is not None:
+            return function.coefficients + function.centre
+        return function.coefficients.copy()
+
+    @property
+    def b(self) -> float:
+        """The intercept."""
+        return self._predictor().function.b
+
+    def decision_function(self, X: Any) -> Floats:
+        """``f(x)`` for each row. Positive means the larger label, or an inlier."""
+        return self._predictor().decision_function(X)
+
+    def predict(self, X: Any) -> Any:
+        """For each row a label, a value or a score, or +1 for an inlier and −1 for an outlier."""
+        return self._predictor().predict(X)
+
+    def value(self, expression: Expression) -> Any:
+        """An expression at the solution, as a float or an array. It may use new data."""
+        if not isinstance(expression, Expression):
+            raise InputError("value takes an affine expression, such as f(X), f.w or a Variable")
+        values = self._unknowns().evaluate(expression)
+        return float(values[0]) if expression.is_scalar else values
+
+    def dual(self, constraint: Constraint | Objective) -> Any:
+        """The multipliers of a constraint or of one loss term, as a float or an array.
+
+        An inequality's are nonnegative. An equality's multiply its left side minus its right.
+        """
+        source: Any = constraint
+        if isinstance(constraint, Objective) and len(constraint.losses) == 1:
+            source = constraint.losses[0][1]
+        multipliers = self._unknowns().multipliers
+        if not isinstance(source, Loss | Constraint) or source not in multipliers:
+            raise InputError(
+                "dual takes the very constraint or loss that the problem was built with"
+            )
+        scalar = isinstance(source, Constraint) and source.excess.is_scalar
+        return float(multipliers[source][0]) if scalar else multipliers[source].copy()
+
+    def _predictor(self) -> Predictor:
+        if self.predictor is None:
+            raise _Unavailable(
+                "the problem has several functions, or none; use value(f(X)), value(f.w) and so on"
+            )
+        return self.predictor
+
+    def _unknowns(self) -> Unknowns:
+        if self.unknowns is None:
+            raise InputError("a loaded solution predicts, but has no problem to evaluate")
+        return self.unknowns
+
+    def __repr__(self) -> str:
+        return (
+            f"<Solution {self.status}: objective {self.objective:.7g}, gap {self.gap:.1e}, "
+            f"{len(self.support):,} support vectors; {self.backend} on the {self.formulation} QP"
+            f"{' by working sets' * self.working_set}, {self.timings.total:.3g} s>"
+        )

@@ -1,0 +1,77 @@
+"""Hand the backend a whole QP, and tighten and rescale until the certificate holds."""
+
+from collections.abc import Iterator
+
+from svmqp.proof.certificate import Proof, certify
+from svmqp.proof.diagnosis import require_solvable
+from svmqp.proof.polish import polish
+from svmqp.rows.form import Point, RowForm
+from svmqp.rows.units import Units
+from svmqp.solving.backend import Stop
+from svmqp.solving.runner import Runner
+
+
+def tolerances(runner: Runner, tol: float, polishing: bool) -> Iterator[float]:
+    """What to ask of the backend at each attempt. Its measures are not ours, so ask for more."""
+    if polishing and runner.backend.capabilities.first_order:
+        yield from (rough for rough in (1e-3, 1e-5) if rough > 1e-2 * tol)
+    for factor in (1e-2, 1e-4, 1e-6) if runner.options.retry else (1e-2,):
+        yield max(factor * tol, 1e-14)
+
+
+def solve_whole(
+    form: RowForm,
+    units: Units,
+    runner: Runner,
+    tol: float,
+    start: Point | None = None,
+    multiplier: float | None = None,
+    *,
+    partial: bool = False,
+) -> Proof | Point | None:
+    """The best certified point that the backend reaches, or None if it gives no point.
+
+    With ``partial``, a point that is already exactly on its bounds is returned unjudged.
+    """
+    polishing = runner.options.polish
+    if multiplier is None:
+        # Between the multipliers of separable data and C, which noisy data reaches.
+        multiplier = min(units.slope, 30 * units.multiplier)
+        if start is not None:
+            multiplier = units.multiplier_at(start.alpha)
+    best: Proof | None = None
+    checked = False
+    for attempt, backend_tol in enumerate(tolerances(runner, tol, polishing)):
+        point, answer = runner.run(form, units, multiplier, backend_tol, start, partial=partial)
+        if point is not None:
+            if partial and answer.on_bounds:
+                return point
+            proof = certify(form, units, point)
+            if polishing and not runner.out_of_time():
+                proof = polish(form, units, proof, tol)
+            if proof.better_than(best):
+                best = proof
+        if best is not None and not partial:
+            runner.report(best.error, best.point)
+        if best is not None and best.error <= tol:
+            break
+        if not checked and (answer.stop != Stop.SOLVED or attempt) and not runner.exhausted():
+            require_solvable(form, units)
+            checked = True
+        if runner.exhausted():
+            break
+        multiplier, start = _next_attempt(units, multiplier, best)
+    if not checked and (best is None or best.error > tol) and not runner.exhausted():
+        require_solvable(form, units)
+    return best
+
+
+def _next_attempt(units: Units, tried: float, best: Proof | None) -> tuple[float, Point | None]:
+    """Rescale by what the multipliers turned out to be, or by C if nothing was learned."""
+    if best is not None and best.error < 0.5:
+        return units.multiplier_at(best.point.alpha), best.point
+    if tried < 0.1 * units.slope:
+        return units.slope if units.slope < float("inf") else 1e4 * tried, None
+    if best is not None:
+        return units.multiplier_at(best.point.alpha), None
+    return units.multiplier, None
