@@ -1,0 +1,56 @@
+"""Clarabel: an interior point method for conic programs with a quadratic objective."""
+
+import time
+from collections.abc import Collection
+
+import clarabel
+import numpy as np
+import scipy.sparse as sp
+
+from svmqp.backend import Answer, Backend, OneSided, Program, Settings, Stop
+from svmqp.numerics.threads import thread_count
+
+from .dialects import DIALECTS, assign
+
+_DIALECT = DIALECTS["clarabel"]
+_STOPS = {
+    "Solved": Stop.SOLVED,
+    "PrimalInfeasible": Stop.INFEASIBLE,
+    "AlmostPrimalInfeasible": Stop.INFEASIBLE,
+    "DualInfeasible": Stop.UNBOUNDED,
+    "AlmostDualInfeasible": Stop.UNBOUNDED,
+    "MaxIterations": Stop.LIMIT,
+    "MaxTime": Stop.LIMIT,
+}
+
+
+class ClarabelBackend(Backend):
+    """Clarabel, with equalities in a zero cone and everything else in a nonnegative one."""
+
+    name = package = "clarabel"
+    capabilities = _DIALECT.capabilities
+
+    def option_names(self) -> Collection[str] | None:
+        return _DIALECT.names()
+
+    def solve(self, program: Program, settings: Settings) -> Answer:
+        began = time.perf_counter()
+        sides, P = OneSided(program), program.qp.P
+        (G, E), equalities = sides.matrices(), len(sides.b)
+        rows = sp.vstack([E, G], format="csc")  # CSR would be read transposed.
+        cones = [clarabel.ZeroConeT(equalities), clarabel.NonnegativeConeT(len(sides.h))]
+        chosen = clarabel.DefaultSettings()
+        chosen.verbose, chosen.max_threads = False, thread_count()
+        assign(chosen, _DIALECT.options(settings, time.perf_counter() - began), self.name)
+        solver = clarabel.DefaultSolver(
+            P, program.q, rows, np.concatenate([sides.b, sides.h]), cones, chosen
+        )
+        setup_time = time.perf_counter() - began
+        result = solver.solve()  # A termination callback here would swallow Ctrl-C.
+        stop, iterate = _STOPS.get(str(result.status), Stop.STALLED), None
+        if stop not in (Stop.INFEASIBLE, Stop.UNBOUNDED):
+            y, z = np.split(np.array(result.z), [equalities])
+            iterate = sides.iterate(np.array(result.x), z, y)
+        if stop == Stop.STALLED and result.iterations >= chosen.max_iter:
+            stop = Stop.LIMIT  # Reported as "AlmostSolved" when it came close.
+        return Answer(stop, iterate, result.iterations, setup_time)

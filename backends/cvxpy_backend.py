@@ -1,0 +1,103 @@
+"""CVXPY, and through it any solver that it has installed."""
+
+import time
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from svmqp.backend import Answer, Backend, OneSided, Program, Settings, Stop
+from svmqp.errors import InputError
+from svmqp.numerics.threads import thread_count
+from svmqp.numerics.validation import as_choice
+
+from .dialects import GLOBAL_STATE, dialect_of, reraise_interrupt
+
+_DEFAULT_SOLVER = "clarabel"  # CVXPY would pick OSQP, which a cross-check already has.
+_LINEAR_ONLY = {"cbc", "glop", "glpk", "glpk_mi", "pdlp", "scipy"}
+_STOPS = {
+    "optimal": Stop.SOLVED,
+    "infeasible": Stop.INFEASIBLE,
+    "infeasible_inaccurate": Stop.INFEASIBLE,
+    "unbounded": Stop.UNBOUNDED,
+    "unbounded_inaccurate": Stop.UNBOUNDED,
+    "user_limit": Stop.LIMIT,
+}
+
+
+class CvxpyBackend(Backend):
+    """CVXPY with Clarabel. ``"cvxpy:scs"`` or ``options={"solver": "scs"}`` picks another solver."""
+
+    package = "cvxpy"
+
+    def __init__(self, solver: str | None = None) -> None:
+        self._solver = _DEFAULT_SOLVER if solver is None else _installed(solver)
+        self.name = "cvxpy" if solver is None else f"cvxpy:{self._solver}"
+        self.capabilities = dialect_of(self._solver).capabilities
+
+    def option_names(self) -> None:
+        return None  # They depend on the option "solver".
+
+    def variant(self, name: str) -> Backend:
+        return CvxpyBackend(name)
+
+    def solve(self, program: Program, settings: Settings) -> Answer:
+        began = time.perf_counter()
+        given = dict(settings.options)
+        solver = _installed(given.pop("solver")) if "solver" in given else self._solver
+        dialect, verbose = dialect_of(solver), given.pop("verbose", False)
+        dialect.check(given, f"cvxpy:{solver}", also=("solver", "verbose"))
+        if settings.max_iter and not dialect.max_iter:
+            raise InputError(f"the backend 'cvxpy:{solver}' has no iteration limit")
+        if solver == "clarabel":  # It then keeps the point at which it stalls.
+            given = {"accept_unknown": True, "max_threads": thread_count(), **given}
+
+        sides, P = OneSided(program), program.qp.P
+        G, E = sides.matrices()
+        with GLOBAL_STATE:
+            x = cp.Variable(len(program.q))
+            objective = program.q @ x
+            if P.nnz:  # CVXPY's own test refuses some singular Gram matrices.
+                objective += 0.5 * cp.quad_form(x, P, assume_PSD=True)
+            # SCS cannot run without a constraint.
+            below = G @ x <= sides.h if len(sides.h) else 0 * x[0] <= 1
+            equal = [E @ x == sides.b] if len(sides.b) else []
+            problem = cp.Problem(cp.Minimize(objective), [below, *equal])
+            data, chain, inverse = problem.get_problem_data(solver.upper(), solver_opts=given)
+        setup_time = time.perf_counter() - began
+        options = dialect.options(replace(settings, options=given), setup_time)
+
+        # These are the steps of Problem.solve, without its warnings.
+        try:
+            with nullcontext() if solver == "clarabel" else GLOBAL_STATE:
+                raw = chain.solve_via_data(problem, data, False, verbose, dict(options))
+        except cp.SolverError:
+            return Answer(Stop.STALLED, setup_time=setup_time)
+        reraise_interrupt(solver, raw)
+        result = chain.invert(raw, inverse)
+        stop, iterations = (
+            _STOPS.get(result.status, Stop.STALLED),
+            result.attr.get("num_iters") or 0,
+        )
+        if stop == Stop.STALLED and iterations >= options.get(dialect.max_iter or "", np.inf):
+            stop = Stop.LIMIT
+        if result.status not in cp.settings.SOLUTION_PRESENT:
+            return Answer(stop, None, iterations, setup_time)
+        z = np.ravel(result.dual_vars[below.id])[: len(sides.h)]
+        y = np.ravel(result.dual_vars[equal[0].id] if equal else [])
+        iterate = sides.iterate(np.ravel(result.primal_vars[x.id]), z, y)
+        return Answer(stop, iterate, iterations, setup_time)
+
+
+def _installed(solver: Any) -> str:
+    if (name := solver.lower() if isinstance(solver, str) else solver) == _DEFAULT_SOLVER:
+        return _DEFAULT_SOLVER
+    return as_choice(name, "cvxpy solver", _quadratic_solvers())
+
+
+@cache
+def _quadratic_solvers() -> list[str]:
+    return sorted({name.lower() for name in cp.installed_solvers()} - _LINEAR_ONLY)
