@@ -1,15 +1,75 @@
-"""svmqp's own solvers, in NumPy, SciPy and Numba."""
+"""svmqp's own solvers, in NumPy, SciPy and Numba.
 
-from svmqp.backend import Answer, Backend, Capabilities, Program, Settings
+The choice among them depends on the problem alone, so results repeat, and small problems always
+take the interior point method, which needs no compiler.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from svmqp.backend import Answer, Backend, Capabilities, Iterate, Program, Settings, Stop
+from svmqp.formulations.dual import Dual
+from svmqp.kernels.products import COMPILE_FROM
+from svmqp.proof.multipliers import make_feasible
+from svmqp.rows.form import RowForm
 
 from .interior import interior_point
 
+_FEW_UNKNOWNS = 16
+_LARGEST_FACTOR = 8000
+
 
 class NativeBackend(Backend):
-    """Picks an algorithm by the shape of each QP."""
+    """Pairs of multipliers for kernels, coordinates for wide linear data, else interior points."""
 
     name, package = "native", "svmqp"
-    capabilities = Capabilities(time_limit=True, warm_start=True, working_rows=400)
+    capabilities = Capabilities(time_limit=True, warm_start=True, working_rows=384, tol_ratio=0.5)
+
+    def cheapest_formulation(self, form: RowForm) -> str:
+        return "dual" if _suits_coordinates(form) else super().cheapest_formulation(form)
+
+    def wants_working_set(self, form: RowForm) -> bool:
+        if form.kernels:
+            return form.size > self.capabilities.working_rows
+        return form.is_tall and not _suits_coordinates(form) and super().wants_working_set(form)
 
     def solve(self, program: Program, settings: Settings) -> Answer:
-        return interior_point(program, settings)
+        answer = _first_order(program.form, settings) if isinstance(program, Dual) else None
+        return answer or interior_point(program, replace(settings, tol=0.05 * settings.tol))
+
+
+def _first_order(form: RowForm, settings: Settings) -> Answer | None:
+    """The compiled method that suits the problem, unless there is none or it makes no headway."""
+    large_kernel = any(block.matrix.size > COMPILE_FROM for block in form.kernels)
+    by_pairs = large_kernel and form.free <= _FEW_UNKNOWNS and form.groups is not None
+    if not by_pairs and not _suits_coordinates(form):
+        return None
+    start = settings.start or Iterate(np.zeros(form.size), np.zeros(form.free), np.zeros(form.size))
+    alpha, feasible = make_feasible(form, start.x, 1.0)
+    if not feasible:
+        return Answer(Stop.INFEASIBLE)
+    start = start._replace(x=alpha)
+    if by_pairs and form.groups is not None:
+        from .pairs import optimise_pairs
+
+        return optimise_pairs(form, form.groups, start, settings)
+    from .coordinates import ascend_coordinates
+
+    factorable = min(form.size, form.penalised) <= _LARGEST_FACTOR
+    answer = ascend_coordinates(form, start, settings, _passes_per_newton_solve(form) if factorable else 5000)
+    return None if answer.stop == Stop.STALLED and factorable else answer
+
+
+def _passes_per_newton_solve(form: RowForm) -> float:
+    """How many coordinate passes take as long as the factorisations of a Newton method."""
+    return min(form.size, form.penalised) ** 3 / (5 * max(form.design.stored, 1))
+
+
+def _suits_coordinates(form: RowForm) -> bool:
+    return (
+        not form.kernels
+        and form.size > COMPILE_FROM
+        and form.free <= _FEW_UNKNOWNS
+        and _passes_per_newton_solve(form) > 200
+    )

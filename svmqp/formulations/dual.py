@@ -35,8 +35,10 @@ class Dual(Formulation):
     def embed(self, point: Point) -> Iterate:
         y = point.x[self.form.penalised :]
         z = -self.q - self.rows_transposed_times(y)
-        if point.alpha.any():
-            z -= self.hessian_times(point.alpha)
+        if point.alpha.any():  # Not hessian_times, which may form a matrix that is never needed.
+            form, alpha = self.form, point.alpha
+            x = np.concatenate([form.weights_for(alpha), y])
+            z = form.around(Point(alpha, x)).target
         return Iterate(point.alpha, y, z)
 
     def hessian_times(self, x: Floats) -> Floats:

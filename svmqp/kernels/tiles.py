@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 
 from svmqp.kernels.definitions import RBF, Polynomial
-from svmqp.numerics.arrays import Floats, Indices, Matrix, is_dense
+from svmqp.numerics.arrays import Floats, Indices, Matrix, flat_rows, is_dense
 from svmqp.numerics.lanes import WIDTH, compiled, exp, inlined, load, splat, store, total
 from svmqp.numerics.threads import run_in_slices
 
 _PANEL_ENTRIES = 1 << 16  # Half a megabyte of panels stays in a core's own cache.
 _SLICE_WORK = 4e6
-_NO_INDICES = np.empty(0, dtype=np.int32)
 
 
 class TiledLoops:
@@ -29,8 +28,8 @@ class TiledLoops:
         left_squares: Floats,
         right_squares: Floats,
     ) -> None:
-        self._left, self._features = _flat(left), left.shape[1]
-        self._right = self._left if right is left else _flat(right)
+        self._left, self._features = flat_rows(left), left.shape[1]
+        self._right = self._left if right is left else flat_rows(right)
         self.cost: float = 20 + left.size / left.shape[0] * (1 if is_dense(left) else 2)
         # Both kernels are a function of gain * x·z + left shift + right shift.
         if isinstance(kernel, RBF):
@@ -74,14 +73,6 @@ class TiledLoops:
         work = len(rows) * len(columns) * self.cost
         slices = min(int(work / _SLICE_WORK), max(4, int(work / 5e8)), len(rows) // 128) & ~1
         run_in_slices(task, len(rows), max(1, -(-len(rows) // max(slices, 1))))
-
-
-def _flat(points: Matrix) -> tuple[Any, Any, Any]:
-    """Entries, their features (none if dense) and where each row starts."""
-    if is_dense(points):
-        starts = np.arange(points.shape[0] + 1) * points.shape[1]
-        return np.require(points, requirements="CW").ravel(), _NO_INDICES, starts
-    return points.data, points.indices.astype(np.int32, copy=False), points.indptr.astype(np.intp)
 
 
 @inlined

@@ -148,6 +148,16 @@ def compressed_columns(matrix: Matrix) -> Any:
     return compressed
 
 
+def flat_rows(matrix: Matrix) -> tuple[Any, Any, Any]:
+    """For compiled loops: the entries, their columns (none if dense) and where each row starts."""
+    if is_dense(matrix):
+        starts = np.arange(matrix.shape[0] + 1) * matrix.shape[1]
+        return np.require(matrix, requirements="CW").ravel(), np.empty(0, np.int32), starts
+    arrays = (matrix.data, np.float64), (matrix.indices, np.int32), (matrix.indptr, np.intp)
+    entries, columns, starts = (np.require(array, kind, "CW") for array, kind in arrays)
+    return entries, columns, starts
+
+
 def sample(matrix: Matrix, count: int = 256) -> Matrix:
     """About ``count`` evenly spaced rows."""
     step = matrix.shape[0] // count

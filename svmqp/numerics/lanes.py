@@ -22,13 +22,22 @@ _INTEGERS = ir.VectorType(ir.IntType(64), WIDTH)
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-def compiled(function: _Function) -> _Function:
-    """Compile on first call, without the GIL, and cache on disk wherever that is writable."""
-    options = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+def _cached(function: _Function, fastmath: set[str]) -> _Function:
+    options = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
     try:
         return cast(_Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # Numba found no folder that it may write to.
         return cast(_Function, numba.njit(**options)(function))
+
+
+def compiled(function: _Function) -> _Function:
+    """Compile on first call, without the GIL, and cache on disk wherever that is writable."""
+    return _cached(function, {"contract"})
+
+
+def summing(function: _Function) -> _Function:
+    """``compiled``, and free to reorder sums so that they vectorise."""
+    return _cached(function, {"contract", "reassoc"})
 
 
 def inlined(function: _Function) -> _Function:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmqp.numerics.arrays import Floats, Indices, Matrix, join, take_rows, times
+from svmqp.numerics.arrays import Floats, Indices, Matrix, join, scale_rows, take_rows, times
 from svmqp.numerics.maps import Picks
 
 _SMALL = 20_000
@@ -32,7 +32,7 @@ class Design:
         self.groups = tuple(group for group in groups if group.values.shape[1])
         self.height = height
         self.width: int = sum(group.values.shape[1] for group in self.groups)
-        if height * self.width <= _SMALL:
+        if len(self.groups) > 1 and height * self.width <= _SMALL:
             self.groups = (Columns(self.matrix),)
 
     @classmethod
@@ -52,6 +52,8 @@ class Design:
     def _formed(self, rows: Indices | None, height: int) -> Matrix:
         if not self.groups:
             return np.zeros((height, 0))
+        if len(self.groups) == 1:
+            return self.groups[0].matrix(rows)
         return join([group.matrix(rows) for group in self.groups], axis=1)
 
     @property
@@ -61,6 +63,9 @@ class Design:
 
     def split(self, column: int) -> tuple["Design", "Design"]:
         """The columns before ``column``, and the rest."""
+        if column in (0, self.width):
+            nothing = Design([], self.height)
+            return (self, nothing) if column else (nothing, self)
         before, after = [], []
         for group in self.groups:
             width = group.values.shape[1]
@@ -73,6 +78,18 @@ class Design:
                 after.append(Columns(group.values[:, column:], group.picks))
             column -= width
         return Design(before, self.height), Design(after, self.height)
+
+    def scaled(self, rows: Floats) -> "Design":
+        """The design with its rows multiplied, still without a copy of wide data."""
+        groups = []
+        for values, picks in self.groups:
+            if picks is not None:
+                groups.append(Columns(values, picks.scaled(rows)))
+            elif values.size > _SMALL and values.shape[1] > 1:
+                groups.append(Columns(values, Picks(rows, None, self.height)))
+            else:
+                groups.append(Columns(scale_rows(values, rows)))
+        return Design(groups, self.height)
 
     def times(self, x: Floats) -> Floats:
         """``M @ x``."""

@@ -192,6 +192,23 @@ class RowForm:
             offset=self.offset + value,
         )
 
+    def with_rows_scaled(self, factors: Floats) -> "RowForm":
+        """The same problem with residuals multiplied, and so multipliers divided, by ``factors``.
+
+        A negative factor leaves a row's two bounds in the wrong order.
+        """
+        return RowForm(
+            self.target * factors,
+            self.lower / factors,
+            self.upper / factors,
+            self.curvature * factors**2 if self.curved else self.curvature,
+            self.design.scaled(factors),
+            self.penalty,
+            self.cost,
+            tuple(replace(block, rows=block.rows.scaled(factors)) for block in self.kernels),
+            self.offset,
+        )
+
     def changed(self, **fields: Floats | float | tuple[KernelBlock, ...]) -> "RowForm":
         """A copy with the same design and kinds of row, which keeps what is known of those."""
         copy = object.__new__(RowForm)

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from svmqp.numerics.arrays import Floats, column_squares, scale_columns, scale_rows
-from svmqp.rows.design import Design
+from svmqp.numerics.arrays import Floats, column_squares, scale_columns
+from svmqp.rows.design import Columns, Design
 from svmqp.rows.form import Point, RowForm
 from svmqp.rows.units import Units
 
@@ -16,30 +16,32 @@ def _power_of_two(value: Floats | float) -> Floats:
 
 
 class Scaled:
-    """``form`` with residuals, multipliers and unknowns each in their own unit."""
+    """``form`` with residuals, multipliers and unknowns each in their own unit.
 
-    def __init__(self, form: RowForm, units: Units, multiplier: float) -> None:
-        row_units = np.full(form.size, _power_of_two(units.residual))
+    A dual never sees the penalised unknowns, so ``for_dual`` spares wide data the work on them.
+    """
+
+    def __init__(self, form: RowForm, units: Units, multiplier: float, *, for_dual: bool) -> None:
+        shrink = np.full(form.size, 1 / _power_of_two(units.residual))
         if form.hard is not None and units.rows is not None:
-            row_units[form.hard] = _power_of_two(units.rows[form.hard])
+            shrink[form.hard] = 1 / _power_of_two(units.rows[form.hard])
         objective = float(_power_of_two(multiplier * units.residual))
-        shrink = 1 / row_units
-        design = scale_rows(form.design.matrix, shrink)
-        sizes = column_squares(design) / form.size + form.penalty / objective
-        self._x_units = _power_of_two(np.where(sizes > 0, sizes, 1.0) ** -0.5)
+        first = form.penalised if for_dual else 0
+        form = form.with_rows_scaled(shrink)
+        untouched, rest = form.design.split(first)
+        sizes = column_squares(rest.matrix) / form.size + form.penalty[first:] / objective
+        column_units = _power_of_two(np.where(sizes > 0, sizes, 1.0) ** -0.5)
+        self._x_units = np.concatenate([np.ones(first), column_units])
         self._alpha_units = objective * shrink
         self.form = RowForm(
-            form.target * shrink,
-            form.lower / self._alpha_units,
-            form.upper / self._alpha_units,
-            form.curvature * self._alpha_units * shrink,
-            Design.of(scale_columns(design, self._x_units)),
+            form.target,
+            form.lower / objective,
+            form.upper / objective,
+            form.curvature * objective,
+            Design([*untouched.groups, Columns(scale_columns(rest.matrix, column_units))], form.size),
             form.penalty * self._x_units**2 / objective,
             form.cost * self._x_units / objective,
-            tuple(
-                replace(block, rows=block.rows.scaled(shrink), weight=block.weight / objective)
-                for block in form.kernels
-            ),
+            tuple(replace(block, weight=block.weight / objective) for block in form.kernels),
             form.offset / objective,
         )
 

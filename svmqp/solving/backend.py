@@ -32,6 +32,7 @@ class Capabilities:
         warm_start: It can use a starting point.
         first_order: High accuracy costs it much more than low, so it is worth polishing early.
         working_rows: How many new rows a working set should bring it at a time.
+        tol_ratio: The ``Settings.tol`` that usually gives a certified gap of 1.
     """
 
     time_limit: bool = False
@@ -39,6 +40,7 @@ class Capabilities:
     warm_start: bool = False
     first_order: bool = False
     working_rows: int = 200
+    tol_ratio: float = 0.01
 
 
 @dataclass(frozen=True)

@@ -82,8 +82,9 @@ class Runner:
     ) -> tuple[Point | None, Answer]:
         """Scale, formulate and solve once, expecting multipliers of about ``multiplier``."""
         began = time.perf_counter()
-        scaled = Scaled(form, units, multiplier)
-        program = formulate(scaled.form, self.formulation_for(form))
+        name = self.formulation_for(form)
+        scaled = Scaled(form, units, multiplier, for_dual=name == "dual")
+        program = formulate(scaled.form, name)
         first = None
         if start is not None and self.backend.capabilities.warm_start:
             first = program.embed(scaled.apply(start))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from svmqp.proof.certificate import Proof, certify
 from svmqp.proof.diagnosis import require_solvable
-from svmqp.proof.polish import polish
+from svmqp.proof.polish import polish, worth_polishing
 from svmqp.rows.form import Point, RowForm
 from svmqp.rows.units import Units
 from svmqp.solving.backend import Stop
@@ -13,10 +13,11 @@ from svmqp.solving.runner import Runner
 
 def tolerances(runner: Runner, tol: float, polishing: bool) -> Iterator[float]:
     """What to ask of the backend at each attempt. Its measures are not ours, so ask for more."""
-    if polishing and runner.backend.capabilities.first_order:
-        yield from (rough for rough in (1e-3, 1e-5) if rough > 1e-2 * tol)
-    for factor in (1e-2, 1e-4, 1e-6) if runner.options.retry else (1e-2,):
-        yield max(factor * tol, 1e-14)
+    capabilities = runner.backend.capabilities
+    if polishing and capabilities.first_order:
+        yield from (rough for rough in (1e-3, 1e-5) if rough > capabilities.tol_ratio * tol)
+    for factor in (1.0, 1e-2, 1e-4) if runner.options.retry else (1.0,):
+        yield max(factor * capabilities.tol_ratio * tol, 1e-14)
 
 
 def solve_whole(
@@ -47,7 +48,8 @@ def solve_whole(
             if partial and answer.on_bounds:
                 return point
             proof = certify(form, units, point)
-            if polishing and not runner.out_of_time():
+            needless = answer.on_bounds and not worth_polishing(form, proof, tol)
+            if polishing and not needless and not runner.out_of_time():
                 proof = polish(form, units, proof, tol)
             if proof.better_than(best):
                 best = proof

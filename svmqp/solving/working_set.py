@@ -14,7 +14,7 @@ from svmqp.numerics.arrays import Floats, Indices, Mask, dot
 from svmqp.proof.certificate import Proof, certify, weigh
 from svmqp.proof.diagnosis import require_solvable
 from svmqp.proof.multipliers import make_feasible
-from svmqp.proof.polish import polish, snap
+from svmqp.proof.polish import polish, snap, worth_polishing
 from svmqp.rows.form import Point, RowForm
 from svmqp.rows.units import Units
 from svmqp.solving.margin import locate_margin
@@ -25,7 +25,6 @@ from svmqp.solving.whole import solve_whole
 LARGEST_WORKING_SET = 4096
 """The most rows in a kernel sub-problem, whose dense matrix then takes 134 MB."""
 
-_CHEAP_POLISH = 200
 
 
 def solve_by_working_sets(
@@ -45,12 +44,8 @@ def solve_by_working_sets(
         if proof.better_than(best):
             best = proof
         runner.report(best.error, best.point)
-    alpha = best.point.alpha
-    free = np.count_nonzero((alpha > form.lower) & (alpha < form.upper))
-    if runner.options.polish and not runner.out_of_time():
-        # Multipliers are on their bounds already, so polishing only adds digits.
-        if best.error > tol or (best.error > 1e-11 and max(free, form.size / 10) <= _CHEAP_POLISH):
-            best = polish(form, units, best, tol)
+    if runner.options.polish and not runner.out_of_time() and worth_polishing(form, best, tol):
+        best = polish(form, units, best, tol)
     if best.error > tol and not runner.exhausted():
         require_solvable(form, units)
     return best
