@@ -1,13 +1,17 @@
 """What ``solve`` returns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from typing import Any
 
 import numpy as np
 
 from svmqp.errors import InputError
+from svmqp.files.archive import reading_archive
+from svmqp.files.atomic import FilePath
+from svmqp.files.model import Model
+from svmqp.files.model_file import read_model, write_model
 from svmqp.kernels.definitions import Linear
 from svmqp.modelling.expressions import Constraint, Expression
 from svmqp.modelling.fitted import FittedFunction, Predictor
@@ -68,6 +72,7 @@ class Solution:
         certificate: The objective, the dual bound, their gap and the worst violation.
         alpha: One multiplier a sample, in row order: 0 ≤ α ≤ C for classification, and signed
             for regression. For a hand-written model, those of its first loss on a function.
+            Empty for a linear model that was loaded from a file.
         backend: The backend that solved it.
         formulation: The QP that the backend was given.
         working_set: Whether that was a series of small QPs, and not the whole one.
@@ -102,6 +107,8 @@ class Solution:
     @property
     def support(self) -> Indices:
         """The rows whose ``alpha`` is not zero."""
+        if self.unknowns is None and not len(self.alpha):
+            raise _Unavailable("the file of a linear model keeps nothing about its training rows")
         return self.alpha.nonzero()[0]
 
     @property
@@ -150,6 +157,35 @@ class Solution:
         scalar = isinstance(source, Constraint) and source.excess.is_scalar
         return float(multipliers[source][0]) if scalar else multipliers[source].copy()
 
+    def report(self) -> dict[str, Any]:
+        """How the solve went, as plain values that JSON can hold."""
+        return {
+            "status": str(self.status),
+            "certificate": {name: float(value) for name, value in asdict(self.certificate).items()},
+            "backend": self.backend,
+            "formulation": self.formulation,
+            "working_set": self.working_set,
+            "claim": str(self.claim),
+            "iterations": int(self.iterations),
+            "timings": asdict(self.timings),
+        }
+
+    def save(self, file: FilePath) -> None:
+        """Write what prediction needs, for ``load``. A failed write leaves an old file whole.
+
+        Of the training data, a kernel model keeps its support vectors and a linear one nothing.
+
+        Raises:
+            InputError: The kernel is a callable, the problem does not have exactly one function,
+                or the file cannot be written.
+        """
+        if self.predictor is None:
+            raise InputError(
+                "a model with several functions, or none, cannot be saved; pickle the solution"
+            )
+        alpha = None if isinstance(self.predictor.function.kernel, Linear) else self.alpha
+        write_model(file, Model(self.predictor, self.report(), alpha=alpha))
+
     def _predictor(self) -> Predictor:
         if self.predictor is None:
             raise _Unavailable(
@@ -163,8 +199,37 @@ class Solution:
         return self.unknowns
 
     def __repr__(self) -> str:
+        support = f", {len(self.support):,} support vectors" if len(self.alpha) else ""
         return (
-            f"<Solution {self.status}: objective {self.objective:.7g}, gap {self.gap:.1e}, "
-            f"{len(self.support):,} support vectors; {self.backend} on the {self.formulation} QP"
+            f"<Solution {self.status}: objective {self.objective:.7g}, gap {self.gap:.1e}"
+            f"{support}; {self.backend} on the {self.formulation} QP"
             f"{' by working sets' * self.working_set}, {self.timings.total:.3g} s>"
         )
+
+
+def load(file: FilePath) -> Any:
+    """Read a file from ``Solution.save`` or ``svmqp train``. No code in it can run.
+
+    Returns:
+        A ``Solution``; or a ``Model`` if it standardises its input or has more than two classes.
+        Both have ``predict`` and ``decision_function``, which take raw features.
+
+    Raises:
+        InputError: The file is missing, damaged, not a model, or from a newer svmqp.
+    """
+    with reading_archive(file) as archive:
+        model = read_model(archive)
+        report = model.report
+        solution = Solution(
+            Status(report["status"]),
+            Certificate(**{name: float(value) for name, value in report["certificate"].items()}),
+            np.zeros(0) if model.alpha is None else model.alpha,
+            report["backend"],
+            report["formulation"],
+            bool(report["working_set"]),
+            Stop(report["claim"]),
+            report["iterations"],
+            Timings(**report["timings"]),
+            model.predictor if isinstance(model.predictor, Predictor) else None,
+        )
+    return model if solution.predictor is None or model.standardisation is not None else solution

@@ -1,0 +1,108 @@
+"""The container of a model file: a JSON header and NumPy arrays in an uncompressed ZIP archive."""
+
+import io
+import json
+import math
+import os
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.lib import format as npy
+
+from svmqp.errors import InputError
+from svmqp.files.atomic import FilePath, replacing
+from svmqp.numerics.limits import require_memory
+
+FORMAT, VERSION = "svmqp model", 1
+_HEADER = "header.json"
+_ZIP_SIGNATURE = b"PK\x03\x04"
+
+
+def write_archive(file: FilePath, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
+    """Write the file whole or not at all. Members carry no date, so that files repeat."""
+    text = json.dumps({"format": FORMAT, "version": VERSION, **header}, indent=1)
+    with replacing(file) as draft, zipfile.ZipFile(draft, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_HEADER), text)
+        for name, array in arrays.items():
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                npy.write_array(member, np.ascontiguousarray(array), (1, 0), allow_pickle=False)
+
+
+class Archive:
+    """An open model file. Nothing read from it can be larger than the file itself."""
+
+    def __init__(self, archive: zipfile.ZipFile, size: int) -> None:
+        self._archive, self._size = archive, size
+        self.header = json.loads(self._member(_HEADER))
+
+    def __contains__(self, name: str) -> bool:
+        return f"{name}.npy" in self._archive.namelist()
+
+    def array(self, name: str, kinds: str, shape: tuple[int | None, ...]) -> Any:
+        """An array of one of NumPy's ``kinds``, in a shape where None is any length."""
+        content = self._member(f"{name}.npy")
+        stream = io.BytesIO(content)
+        npy.read_magic(stream)
+        found, by_columns, dtype = npy.read_array_header_1_0(stream)
+        fits = len(found) == len(shape) and all(
+            want in (None, length) for want, length in zip(shape, found, strict=True)
+        )
+        if not fits or by_columns or dtype.kind not in kinds:
+            raise ValueError(f"{name} has the wrong type or shape")
+        if math.prod(found) * dtype.itemsize != len(content) - stream.tell():
+            raise ValueError(f"{name} does not have the size that it claims")
+        array = np.frombuffer(content, dtype, offset=stream.tell()).reshape(found)
+        return array.astype(dtype.newbyteorder("="))
+
+    def floats(self, name: str, *shape: int | None) -> Any:
+        """A finite float64 array."""
+        array = self.array(name, "f", shape).astype(np.float64, copy=False)
+        if not np.isfinite(array).all():
+            raise ValueError(f"{name} is not finite")
+        return array
+
+    def _member(self, name: str) -> bytes:
+        member = self._archive.getinfo(name)
+        stored = member.compress_type == zipfile.ZIP_STORED
+        if not stored or not member.file_size == member.compress_size <= self._size:
+            raise ValueError(f"{name} is compressed, or does not have the size that it claims")
+        return self._archive.read(member)
+
+
+def starts_as_archive(file: FilePath) -> bool:
+    """Whether a file begins as a model file does."""
+    with open(file, "rb") as stream:
+        return stream.read(len(_ZIP_SIGNATURE)) == _ZIP_SIGNATURE
+
+
+@contextmanager
+def reading_archive(file: FilePath) -> Iterator[Archive]:
+    """Open a model file. Whatever the block cannot make sense of is an error that names it."""
+    name = os.fspath(file)
+    foreign = f"{name} is not an svmqp model file"
+    try:
+        if not starts_as_archive(file):
+            raise InputError(foreign)
+        size = os.path.getsize(file)
+    except OSError as error:
+        raise InputError(f"cannot read {name}: {error.strerror or error}") from None
+    require_memory(2 * size, f"loading {name}")
+    refusal = foreign
+    try:
+        with zipfile.ZipFile(file) as members:
+            archive = Archive(members, size) if _HEADER in members.namelist() else None
+            if archive is not None and archive.header.get("format") == FORMAT:
+                if (version := archive.header["version"]) == VERSION:
+                    yield archive
+                    return
+                refusal = (
+                    f"{name} has version {version!r} of the model format, and this svmqp reads "
+                    f"version {VERSION}; a newer file needs a newer svmqp"
+                )
+    # ZIP, JSON and NumPy each report damage in several ways, and document none as complete.
+    except Exception as error:
+        raise InputError(f"{name} is a truncated or damaged model file: {error}") from error
+    raise InputError(refusal)
