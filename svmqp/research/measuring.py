@@ -1,0 +1,91 @@
+"""Make one run, and turn whatever happens into its row."""
+
+import time
+from dataclasses import replace
+from typing import Any, cast
+
+from svmqp.errors import InfeasibleError, SvmqpError, TooLargeError, UnboundedError
+from svmqp.formulations.program import Program
+from svmqp.formulations.qp import QP
+from svmqp.modelling.problem import Problem
+from svmqp.research.planning import Run
+from svmqp.research.rows import Row
+from svmqp.solving.backend import Answer, Backend, Settings, Stop
+from svmqp.solving.solve import run as run_problem
+
+_FAILURES = {
+    InfeasibleError: "infeasible",
+    UnboundedError: "unbounded",
+    TooLargeError: "out of memory",
+    MemoryError: "out of memory",
+}
+_STATUS_IF_TRUE = {
+    Stop.SOLVED: "optimal",
+    Stop.INFEASIBLE: "infeasible",
+    Stop.UNBOUNDED: "unbounded",
+}
+
+
+class _Witness:
+    """A backend that remembers what it said, which an error would otherwise lose."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self.claim: Stop | None = None
+        self.iterations = 0
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._backend, name)
+
+    def solve(self, program: Program, settings: Settings) -> Answer:
+        answer = self._backend.solve(program, settings)
+        self.claim = Stop(answer.stop)
+        self.iterations += int(answer.iterations)
+        return answer
+
+
+def measure(problem: Problem | QP, run: Run) -> Row:
+    """The row of one solve, with its solution. No failure of the backend escapes."""
+    witness = _Witness(run.options.backend)
+    options = replace(run.options, backend=cast(Backend, witness))
+    began = time.perf_counter()
+    try:
+        if isinstance(problem, QP):
+            from svmqp.solving.plain import run_qp
+
+            row = _solved(run, run_qp(problem, options))
+        else:
+            row = _solved(run, run_problem(problem, options))
+    except (Exception, SystemExit) as error:
+        status = next((_FAILURES[kind] for kind in _FAILURES if isinstance(error, kind)), "error")
+        message = str(error) if isinstance(error, SvmqpError) else repr(error)
+        seconds = time.perf_counter() - began
+        row = replace(run.blank, status=status, message=message, total_time=seconds)
+    if witness.claim is None:
+        return row
+    promised = _STATUS_IF_TRUE.get(witness.claim)
+    return replace(
+        row,
+        claim=witness.claim.value,
+        claim_true=None if promised is None else row.status == promised,
+        iterations=witness.iterations,
+    )
+
+
+def _solved(run: Run, solution: Any) -> Row:
+    timings, blank = solution.timings, run.blank
+    whole_method = run.options.polish or run.options.working_set
+    return replace(
+        blank,
+        formulation=solution.formulation if blank.formulation == "auto" else blank.formulation,
+        status=solution.status.value,
+        objective=solution.objective,
+        gap=solution.certificate.gap,
+        violation=solution.certificate.violation,
+        build_time=timings.build,
+        setup_time=timings.setup,
+        solve_time=timings.solve,
+        total_time=timings.total,
+        time=timings.total if whole_method else timings.build + timings.setup + timings.solve,
+        solution=solution,
+    )
