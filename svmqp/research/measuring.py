@@ -11,6 +11,8 @@ from svmqp.modelling.problem import Problem
 from svmqp.research.planning import Run
 from svmqp.research.rows import Row
 from svmqp.solving.backend import Answer, Backend, Settings, Stop
+from svmqp.solving.plain import QPSolution, run_qp
+from svmqp.solving.solution import Solution
 from svmqp.solving.solve import run as run_problem
 
 _FAILURES = {
@@ -51,11 +53,11 @@ def measure(problem: Problem | QP, run: Run) -> Row:
     began = time.perf_counter()
     try:
         if isinstance(problem, QP):
-            from svmqp.solving.plain import run_qp
-
-            row = _solved(run, run_qp(problem, options))
+            point = run_qp(problem, options)
+            row = _solved(run, point, max(point.primal_residual, point.dual_residual))
         else:
-            row = _solved(run, run_problem(problem, options))
+            solution = run_problem(problem, options)
+            row = _solved(run, solution, solution.certificate.violation)
     except (Exception, SystemExit) as error:
         status = next((_FAILURES[kind] for kind in _FAILURES if isinstance(error, kind)), "error")
         message = str(error) if isinstance(error, SvmqpError) else repr(error)
@@ -72,7 +74,7 @@ def measure(problem: Problem | QP, run: Run) -> Row:
     )
 
 
-def _solved(run: Run, solution: Any) -> Row:
+def _solved(run: Run, solution: Solution | QPSolution, violation: float) -> Row:
     timings, blank = solution.timings, run.blank
     whole_method = run.options.polish or run.options.working_set
     return replace(
@@ -80,8 +82,8 @@ def _solved(run: Run, solution: Any) -> Row:
         formulation=solution.formulation if blank.formulation == "auto" else blank.formulation,
         status=solution.status.value,
         objective=solution.objective,
-        gap=solution.certificate.gap,
-        violation=solution.certificate.violation,
+        gap=solution.gap,
+        violation=violation,
         build_time=timings.build,
         setup_time=timings.setup,
         solve_time=timings.solve,
