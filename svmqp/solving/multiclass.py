@@ -102,12 +102,16 @@ class MulticlassProblem:
 
     def binary(self, task: Task) -> Problem:
         """The binary problem on some rows."""
+        points = self.points_of(task)
+        return self.family(points, task.signs, kernel=self.kernel, sample_weight=task.weights)
+
+    def points_of(self, task: Task) -> Points:
+        """The data of some rows."""
         matrix = self.points.matrix
         if len(task.rows) < len(self.points):
             matrix = take_rows(matrix, task.rows)
             matrix = matrix[:, task.rows] if isinstance(self.kernel, Precomputed) else matrix
-        points = Points(matrix, None)
-        return self.family(points, task.signs, kernel=self.kernel, sample_weight=task.weights)
+        return Points(matrix, None)
 
     def name(self, model: int) -> str:
         """What messages call a model."""

@@ -1,0 +1,154 @@
+"""What every estimator shares: checked inputs, the solve, and its report."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from svmqp.errors import AccuracyWarning
+from svmqp.modelling.fitted import Predictor
+from svmqp.modelling.leaves import Points
+from svmqp.modelling.problem import Problem
+from svmqp.numerics.arrays import Floats
+from svmqp.solving.backend import Backend
+from svmqp.solving.multiclass import (
+    MulticlassProblem,
+    MulticlassSolution,
+    joint_certificate,
+    run_from,
+    run_multiclass,
+    without_data,
+)
+from svmqp.solving.options import Options
+from svmqp.solving.registry import get_backend
+from svmqp.solving.solution import Solution, Status
+
+_CONVERSION = {"accept_sparse": "csr", "dtype": np.float64, "ensure_all_finite": False}
+
+
+class NotProvedWarning(AccuracyWarning, ConvergenceWarning):  # type: ignore[misc]
+    """A fit ended without a proof. Filters for either library's warning catch it."""
+
+
+class CertifiedEstimator(BaseEstimator):  # type: ignore[misc]
+    """An estimator whose fit is one or more certified solves.
+
+    Attributes:
+        status_: ``"optimal"`` only if every binary model is proved to be within ``tol``.
+        certificates_: One ``Certificate`` for each binary model.
+        certificate_: Their summed objective and bound, with their worst gap and violation.
+        backend_, formulation_: What solved the model with the worst gap.
+    """
+
+    backend: str | Backend
+    formulation: str
+    tol: float
+    max_iter: int
+    verbose: bool | int
+    warm_start: bool
+    _starts: Sequence[Solution] = ()
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "certificate_")
+
+    def _store(self, arguments: dict[str, Any]) -> None:
+        """Keep a constructor's ``locals()`` unchanged, as scikit-learn requires."""
+        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+
+    def _training_data(self, X: Any, y: Any, *, labels: bool = False) -> tuple[Any, Any]:
+        """X as an array or CSR matrix, and y as a vector. ``Points`` checks the values of X."""
+        vars(self).pop("certificate_", None)  # A fit that fails must not leave half a model.
+        plain = _is_plain(X, 2, "f") and _is_plain(y, 1, "biufU") and len(X) == len(y)
+        if plain and (y.dtype.kind != "f" or np.isfinite(y).all()):
+            validate_data(self, X, y, skip_check_array=True)
+        else:
+            X, y = validate_data(self, X, y, y_numeric=not labels, **_CONVERSION)
+        if labels and not _is_discrete(y):
+            check_classification_targets(y)
+        return X, y
+
+    def _unlabelled_data(self, X: Any, *, reset: bool) -> Any:
+        """X as an array or CSR matrix: new data, or with ``reset`` training data."""
+        if reset:
+            vars(self).pop("certificate_", None)
+        elif not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        plain = _is_plain(X, 2, "f")
+        return validate_data(self, X, reset=reset, skip_check_array=plain, **_CONVERSION)
+
+    def _iteration_limit(self) -> int | None:
+        return None if self.max_iter == -1 else self.max_iter
+
+    def _options(self) -> Options:
+        return Options(
+            get_backend(self.backend),
+            self.formulation,
+            tol=self.tol,
+            max_iter=self._iteration_limit(),
+            verbose=bool(self.verbose),
+        )
+
+    def _solve(self, problem: Problem, model: int = 0) -> Solution:
+        usable = self.warm_start and model < len(self._starts)
+        return run_from(problem, self._options(), self._starts[model] if usable else None)
+
+    def _solve_multiclass(self, problem: MulticlassProblem) -> MulticlassSolution:
+        return run_multiclass(problem, self._options(), self._starts if self.warm_start else None)
+
+    def _report(self, solutions: Sequence[Solution]) -> None:
+        """Finish a fit by recording what was proved."""
+        worst = max(solutions, key=lambda solution: solution.certificate.error)
+        self.status_, self.backend_, self.formulation_ = (
+            worst.status,
+            worst.backend,
+            worst.formulation,
+        )
+        self.certificates_ = tuple(solution.certificate for solution in solutions)
+        self.certificate_ = joint_certificate(solutions)
+        self._starts = [without_data(each, as_start=True) for each in solutions if self.warm_start]
+        if worst.status != Status.OPTIMAL:
+            advice = "raise max_iter" if worst.status == Status.LIMIT else "scale the features"
+            warnings.warn(
+                f"{type(self).__name__} did not converge on {worst.backend}: the certified error "
+                f"is {worst.certificate.error:.1e}, and tol is {self.tol:g}; {advice}",
+                NotProvedWarning,
+                stacklevel=3,
+            )
+
+
+def as_points(X: Any) -> Points:
+    """Checked data that no problem needs to copy, since no problem outlives its fit."""
+    return Points.of(X, copy=False)
+
+
+def inlier_margins(predictor: Predictor, X: Any) -> Floats:
+    """Decision values that are exactly zero on the boundary, so that rounding picks no side."""
+    values = predictor.decision_function(X)
+    values[np.abs(values) <= 1e-9 * abs(predictor.function.intercept)] = 0.0
+    return values
+
+
+def _is_plain(array: Any, dimensions: int, kinds: str) -> bool:
+    """Whether scikit-learn's conversions, which cost as much as a small solve, can be skipped."""
+    return (
+        type(array) is np.ndarray
+        and array.ndim == dimensions
+        and array.size > 0
+        and array.dtype.kind in kinds
+    )
+
+
+def _is_discrete(y: Any) -> bool:
+    if y.dtype.kind == "f":
+        return bool((y == y.round()).all())
+    return y.dtype.kind in "biuU"

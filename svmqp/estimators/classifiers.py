@@ -1,0 +1,219 @@
+"""``SVC`` and ``NuSVC``."""
+
+import warnings
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import ClassifierMixin, clone
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.metaestimators import available_if
+
+from svmqp.errors import InputError
+from svmqp.estimators.base import as_points
+from svmqp.estimators.kernel_machine import KernelChoice, KernelMachine
+from svmqp.modelling.families import classification, nu_classification, regression
+from svmqp.modelling.problem import Problem
+from svmqp.modelling.targets import class_totals
+from svmqp.numerics.arrays import Floats, Matrix
+from svmqp.numerics.validation import as_choice, as_number
+from svmqp.solving.backend import Backend
+from svmqp.solving.multiclass import MulticlassProblem, Task
+from svmqp.solving.multiclass_predictor import models_of_classes
+
+_CALIBRATION_FOLDS = 5
+
+
+def _wants_probabilities(estimator: "_PairwiseClassifier") -> bool:
+    if estimator.probability == "deprecated" or not estimator.probability:
+        raise AttributeError("probabilities need CalibratedClassifierCV, or probability=True")
+    return True
+
+
+class _PairwiseClassifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
+    class_weight: Any
+    probability: bool | str
+    decision_function_shape: str
+    break_ties: bool
+    random_state: Any
+
+    def _problem(self, X: Any, y: Any, **arguments: Any) -> MulticlassProblem:
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Solve one problem for each pair of classes."""
+        as_choice(self.decision_function_shape, "decision_function_shape", ("ovr", "ovo"))
+        data, y = self._training_data(self._gram_if_objects(X), y, labels=True)
+        points = as_points(data)
+        problem = self._problem(
+            points,
+            y,
+            kernel=self._kernel_for(points.matrix, sample_weight),
+            sample_weight=sample_weight,
+            class_weight=self.class_weight,
+        )
+        solution = self._solve_multiclass(problem)
+        self._predictor = solution.predictor
+        self.classes_, self.class_weight_ = problem.labels.classes, problem.labels.factors
+        # With more than two classes, scikit-learn's values are positive for the first of a pair.
+        self._sign = 1.0 if len(self.classes_) == 2 else -1.0
+        self._describe(data, solution.support, self._sign * solution.dual, self._predictor.points)
+        self.intercept_ = self._sign * self._predictor.intercepts
+        self.n_support_ = solution.counts.astype(np.int32)
+        self.n_iter_ = np.array([each.iterations for each in solution.solutions])
+        self._calibrated = None
+        if self.probability and self.probability != "deprecated":
+            self._calibrated = self._calibration(problem).fit(X, y, sample_weight=sample_weight)
+        self._report(solution.solutions)
+        return self
+
+    def decision_function(self, X: Any) -> Floats:
+        """A value for each row; with more classes, for each class (``"ovr"``) or pair of them."""
+        X = self._new_data(X)
+        if self.decision_function_shape == "ovo" and len(self.classes_) > 2:
+            return -self._predictor.model_values(X)
+        return self._predictor.decision_function(X)
+
+    def predict(self, X: Any) -> Any:
+        """The class with most votes for each row."""
+        X = self._new_data(X)
+        if self.break_ties and self.decision_function_shape == "ovo":
+            raise InputError("break_ties must be False when decision_function_shape is 'ovo'")
+        return self._predictor.predict(X, break_ties=self.break_ties)
+
+    @available_if(_wants_probabilities)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Any:
+        """Each class's probability, from ``CalibratedClassifierCV``."""
+        if not self.__sklearn_is_fitted__() or self._calibrated is None:
+            raise NotFittedError("predict_proba needs a fit with probability=True")
+        return self._calibrated.predict_proba(X)
+
+    @available_if(_wants_probabilities)  # type: ignore[untyped-decorator]
+    def predict_log_proba(self, X: Any) -> Any:
+        """The logarithm of ``predict_proba``."""
+        return np.log(self.predict_proba(X))
+
+    def _calibration(self, problem: MulticlassProblem) -> Any:
+        from sklearn.calibration import CalibratedClassifierCV
+
+        folds = min(_CALIBRATION_FOLDS, *map(len, problem.labels.members))
+        if folds < 2:
+            raise InputError("probability=True needs at least two samples of each class")
+        plain = clone(self).set_params(probability=False, decision_function_shape="ovr")
+        return CalibratedClassifierCV(plain, cv=folds, ensemble=False)
+
+    def _weights(self) -> Matrix:
+        predictor = self._predictor
+        if predictor.points is None or predictor.counts is None:
+            return self._sign * predictor.coefficients
+        models = models_of_classes(len(self.classes_)).repeat(predictor.counts, axis=0).T
+        slots, vectors = predictor.coefficients.nonzero()
+        entries = self._sign * predictor.coefficients[slots, vectors]
+        shape = len(self.intercept_), len(self.support_)
+        return sp.csr_array((entries, (models[slots, vectors], vectors)), shape) @ predictor.points
+
+
+class SVC(_PairwiseClassifier):
+    """C-support vector classification, with the parameters of ``sklearn.svm.SVC``.
+
+    ``tol`` is the certified gap, ``backend`` and ``formulation`` are those of ``svmqp.solve``, and
+    with ``warm_start`` each fit starts from the last. ``certificate_`` holds what was proved.
+    """
+
+    C: float
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        kernel: KernelChoice = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-6,
+        shrinking: bool = True,
+        cache_size: float = 200,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        class_weight: Any = None,
+        probability: bool | str = "deprecated",
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Any = None,
+        backend: str | Backend = "auto",
+        formulation: str = "auto",
+        warm_start: bool = False,
+    ) -> None:
+        self._store(locals())
+
+    def _problem(self, X: Any, y: Any, **arguments: Any) -> MulticlassProblem:
+        family = partial(classification, C=as_number(self.C, "C", "(0, inf]"))
+        return MulticlassProblem(family, X, y, **arguments)
+
+
+class NuSVC(_PairwiseClassifier):
+    """ν-support vector classification, with the parameters of ``sklearn.svm.NuSVC``.
+
+    ν is a share of each pair's total weight. The added parameters are those of ``SVC``.
+    """
+
+    nu: float
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        kernel: KernelChoice = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-6,
+        shrinking: bool = True,
+        cache_size: float = 200,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        class_weight: Any = None,
+        probability: bool | str = "deprecated",
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Any = None,
+        backend: str | Backend = "auto",
+        formulation: str = "auto",
+        warm_start: bool = False,
+    ) -> None:
+        self._store(locals())
+
+    def _problem(self, X: Any, y: Any, **arguments: Any) -> MulticlassProblem:
+        return _NuPairs(as_number(self.nu, "nu", "(0, 1]"), X, y, **arguments)
+
+
+class _NuPairs(MulticlassProblem):
+    """ν-classification, where class weights may let one class of a pair outweigh the other.
+
+    Once the lighter class has under ν/2 of the weight, the objective falls without end as f/ρ
+    tends to the heavier class's sign. That constant is the model. A ν that the data cannot meet
+    even without class weights is refused.
+    """
+
+    def __init__(self, nu: float, X: Any, y: Any, **arguments: Any) -> None:
+        super().__init__(partial(nu_classification, nu=nu), X, y, **arguments)
+        self._nu = nu
+
+    def binary(self, task: Task) -> Problem:
+        totals = class_totals(task.signs, task.weights)
+        own = None if self.labels.weights is None else self.labels.weights[task.rows]
+        most = _largest_nu(totals)
+        if not most * (1 + 1e-14) < self._nu <= _largest_nu(class_totals(task.signs, own)):
+            return super().binary(task)
+        warnings.warn(
+            f"class_weight leaves one class of a pair too little weight for nu={self._nu:g}, so "
+            f"the heavier class always wins that pair; a boundary needs nu of at most {most:.3g}",
+            stacklevel=5,
+        )
+        constant = np.full(len(task.rows), np.sign(totals[1] - totals[0]))
+        return regression(self.points_of(task), constant, epsilon=0.5, kernel=self.kernel)
+
+
+def _largest_nu(totals: Floats) -> float:
+    return float(2 * totals.min() / totals.sum())

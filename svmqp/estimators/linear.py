@@ -1,0 +1,177 @@
+"""``LinearSVC`` and ``LinearSVR``, which penalise the intercept as LIBLINEAR does."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.linear_model._base import LinearClassifierMixin, SparseCoefMixin
+
+from svmqp.estimators.base import CertifiedEstimator, as_points
+from svmqp.estimators.linear_models import crammer_singer, l1_classification, without_dust
+from svmqp.modelling.families import classification, regression
+from svmqp.modelling.leaves import Points
+from svmqp.numerics.arrays import Floats, join, times
+from svmqp.numerics.validation import as_choice, as_count, as_number
+from svmqp.solving.backend import Backend
+from svmqp.solving.multiclass import Family, MulticlassProblem
+from svmqp.solving.solution import Solution
+
+_LIBLINEAR_PASSES = 1000
+_REGRESSION_LOSSES = {
+    "epsilon_insensitive": "hinge",
+    "squared_epsilon_insensitive": "squared_hinge",
+}
+
+
+class _LinearModel(CertifiedEstimator):
+    C: float
+    loss: str
+    fit_intercept: bool
+    intercept_scaling: float
+
+    def _iteration_limit(self) -> int | None:
+        # The default, and the larger values that people set, ask LIBLINEAR to run to the end. As a
+        # count of a backend's much smaller steps they would stop it early.
+        if self.max_iter == -1 or as_count(self.max_iter, "max_iter") >= _LIBLINEAR_PASSES:
+            return None
+        return self.max_iter
+
+    def _design(self, X: Any, *, plain_norm: bool = True) -> tuple[Points, str]:
+        """The data and the kind of intercept. Unless ½b² is its penalty, it becomes a feature."""
+        points = as_points(X)
+        if not self.fit_intercept:
+            return points, "none"
+        scaling = as_number(self.intercept_scaling, "intercept_scaling", "(0, inf)")
+        if plain_norm and scaling == 1:
+            return points, "penalized"
+        constant = np.full((len(points), 1), scaling)
+        return Points(join([points.matrix, constant], axis=1), None), "none"
+
+    def _keep(self, weights: Floats, intercepts: Floats, solutions: Sequence[Solution]) -> None:
+        if weights.shape[-1] > self.n_features_in_:
+            intercepts = self.intercept_scaling * weights[..., -1].reshape(-1)
+        self.coef_ = np.ascontiguousarray(weights[..., : self.n_features_in_])
+        self.intercept_ = intercepts if self.fit_intercept else 0.0
+        self.n_iter_ = max(solution.iterations for solution in solutions)
+
+
+class LinearSVC(LinearClassifierMixin, SparseCoefMixin, _LinearModel):  # type: ignore[misc]
+    """Linear classification, with the parameters of ``sklearn.svm.LinearSVC``.
+
+    Every combination of ``penalty``, ``loss`` and ``dual`` works. The added parameters are those
+    of ``SVC``.
+    """
+
+    penalty: str
+    multi_class: str
+    class_weight: Any
+
+    def __init__(
+        self,
+        penalty: str = "l2",
+        loss: str = "squared_hinge",
+        *,
+        dual: bool | str = "auto",
+        tol: float = 1e-6,
+        C: float = 1.0,
+        multi_class: str = "ovr",
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: Any = None,
+        verbose: bool | int = 0,
+        random_state: Any = None,
+        max_iter: int = _LIBLINEAR_PASSES,
+        backend: str | Backend = "auto",
+        formulation: str = "auto",
+        warm_start: bool = False,
+    ) -> None:
+        self._store(locals())
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Solve one problem for each class, or with ``"crammer_singer"`` one for them all."""
+        C = as_number(self.C, "C", "(0, inf]")
+        loss = as_choice(self.loss, "loss", ("hinge", "squared_hinge"))
+        joint = as_choice(self.multi_class, "multi_class", ("ovr", "crammer_singer")) != "ovr"
+        l1 = as_choice(self.penalty, "penalty", ("l1", "l2")) == "l1" and not joint
+        X, y = self._training_data(X, y, labels=True)
+        points, intercept = self._design(X, plain_norm=not (l1 or joint))
+        family: Family = partial(classification, C=C, loss=loss, intercept=intercept)
+        if l1:
+            family = partial(l1_classification, C=C, loss=loss)
+        elif joint:  # For two classes the joint model is the hinge SVM with twice the C.
+            family = partial(classification, C=2 * C, intercept=intercept)
+        problem = MulticlassProblem(
+            family,
+            points,
+            y,
+            strategy="ovr",
+            sample_weight=sample_weight,
+            class_weight=self.class_weight,
+        )
+        self.classes_ = problem.labels.classes
+        solutions: Sequence[Solution]
+        if joint and len(self.classes_) > 2:
+            solutions = [self._solve(crammer_singer(points.matrix, problem.labels, C))]
+            weights = solutions[0].w.reshape(len(self.classes_), -1)
+            intercepts = np.zeros(len(weights))
+        else:
+            solved = self._solve_multiclass(problem)
+            weights, intercepts = solved.predictor.coefficients, solved.predictor.intercepts
+            solutions = solved.solutions
+        self._keep(without_dust(weights, points.matrix) if l1 else weights, intercepts, solutions)
+        self._report(solutions)
+        return self
+
+
+class LinearSVR(RegressorMixin, _LinearModel):  # type: ignore[misc]
+    """Linear regression, with the parameters of ``sklearn.svm.LinearSVR``.
+
+    The added parameters are those of ``SVC``.
+    """
+
+    epsilon: float
+
+    def __init__(
+        self,
+        *,
+        epsilon: float = 0.0,
+        tol: float = 1e-6,
+        C: float = 1.0,
+        loss: str = "epsilon_insensitive",
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1.0,
+        dual: bool | str = "auto",
+        verbose: bool | int = 0,
+        random_state: Any = None,
+        max_iter: int = _LIBLINEAR_PASSES,
+        backend: str | Backend = "auto",
+        formulation: str = "auto",
+        warm_start: bool = False,
+    ) -> None:
+        self._store(locals())
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Solve the regression problem."""
+        loss = _REGRESSION_LOSSES[as_choice(self.loss, "loss", _REGRESSION_LOSSES)]
+        X, y = self._training_data(X, y)
+        points, intercept = self._design(X)
+        problem = regression(
+            points,
+            y,
+            self.C,
+            self.epsilon,
+            loss=loss,
+            intercept=intercept,
+            sample_weight=sample_weight,
+        )
+        solution = self._solve(problem)
+        self._keep(solution.w, np.array([solution.b]), [solution])
+        self._report([solution])
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        """The fitted function at each row."""
+        matrix = as_points(self._unlabelled_data(X, reset=False)).matrix
+        return times(matrix, self.coef_) + self.intercept_

@@ -1,0 +1,162 @@
+"""``SVR``, ``NuSVR`` and ``OneClassSVM``: the kernel machines that are one solve."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import OutlierMixin, RegressorMixin
+
+from svmqp.estimators.base import as_points, inlier_margins
+from svmqp.estimators.kernel_machine import KernelChoice, KernelMachine
+from svmqp.modelling.families import nu_regression, one_class, regression
+from svmqp.modelling.problem import Problem
+from svmqp.numerics.arrays import Floats, Matrix
+from svmqp.solving.backend import Backend
+
+
+class _OneFunction(KernelMachine):
+    def _fit(self, family: Callable[..., Problem], X: Any, sample_weight: Any) -> Self:
+        points = as_points(X)
+        kernel = self._kernel_for(points.matrix, sample_weight)
+        solution = self._solve(family(points, kernel=kernel, sample_weight=sample_weight))
+        assert solution.predictor is not None
+        self._predictor, support = solution.predictor, solution.support
+        self._describe(X, support, solution.alpha[None, support], self._predictor.function.points)
+        self.intercept_ = np.array([solution.b])
+        self.n_support_ = np.array([len(support)], dtype=np.int32)
+        self.n_iter_ = solution.iterations
+        self._report([solution])
+        return self
+
+    def _weights(self) -> Matrix:
+        return self._predictor.function.coefficients[None, :].copy()
+
+
+class _Regressor(RegressorMixin, _OneFunction):  # type: ignore[misc]
+    def _family(self) -> Callable[..., Problem]:
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Solve the regression problem."""
+        X, y = self._training_data(self._gram_if_objects(X), y)
+        return self._fit(partial(self._family(), y=y), X, sample_weight)
+
+    def predict(self, X: Any) -> Floats:
+        """The fitted function at each row."""
+        X = self._new_data(X)
+        return self._predictor.decision_function(X)
+
+
+class SVR(_Regressor):
+    """ε-support vector regression, with the parameters of ``sklearn.svm.SVR``.
+
+    The added parameters are those of ``SVC``.
+    """
+
+    C: float
+    epsilon: float
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        epsilon: float = 0.1,
+        kernel: KernelChoice = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-6,
+        shrinking: bool = True,
+        cache_size: float = 200,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        backend: str | Backend = "auto",
+        formulation: str = "auto",
+        warm_start: bool = False,
+    ) -> None:
+        self._store(locals())
+
+    def _family(self) -> Callable[..., Problem]:
+        return partial(regression, C=self.C, epsilon=self.epsilon)
+
+
+class NuSVR(_Regressor):
+    """ν-support vector regression, with the parameters of ``sklearn.svm.NuSVR``.
+
+    The added parameters are those of ``SVC``.
+    """
+
+    nu: float
+    C: float
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        C: float = 1.0,
+        kernel: KernelChoice = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-6,
+        shrinking: bool = True,
+        cache_size: float = 200,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        backend: str | Backend = "auto",
+        formulation: str = "auto",
+        warm_start: bool = False,
+    ) -> None:
+        self._store(locals())
+
+    def _family(self) -> Callable[..., Problem]:
+        return partial(nu_regression, C=self.C, nu=self.nu)
+
+
+class OneClassSVM(OutlierMixin, _OneFunction):  # type: ignore[misc]
+    """Novelty detection, with the parameters of ``sklearn.svm.OneClassSVM``.
+
+    The added parameters are those of ``SVC``.
+    """
+
+    nu: float
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        kernel: KernelChoice = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-6,
+        shrinking: bool = True,
+        cache_size: float = 200,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        backend: str | Backend = "auto",
+        formulation: str = "auto",
+        warm_start: bool = False,
+    ) -> None:
+        self._store(locals())
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the region that holds all but a share ν of the data. ``y`` is ignored."""
+        X = self._unlabelled_data(self._gram_if_objects(X), reset=True)
+        self._fit(partial(one_class, nu=self.nu), X, sample_weight)
+        self.offset_ = -self.intercept_
+        return self
+
+    def decision_function(self, X: Any) -> Floats:
+        """A value for each row that is negative for an outlier."""
+        X = self._new_data(X)
+        return inlier_margins(self._predictor, X)
+
+    def score_samples(self, X: Any) -> Floats:
+        """``decision_function`` without its offset."""
+        return self.decision_function(X) + self.offset_
+
+    def predict(self, X: Any) -> Any:
+        """+1 for an inlier or a row on the boundary, and −1 for an outlier."""
+        return np.where(self.decision_function(X) >= 0, 1, -1)
