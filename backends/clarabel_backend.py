@@ -41,7 +41,8 @@ class ClarabelBackend(Backend):
         cones = [clarabel.ZeroConeT(equalities), clarabel.NonnegativeConeT(len(sides.h))]
         chosen = clarabel.DefaultSettings()
         chosen.verbose, chosen.max_threads = False, thread_count()
-        assign(chosen, _DIALECT.options(settings, time.perf_counter() - began), self.name)
+        options = _DIALECT.options(settings, time.perf_counter() - began)
+        assign(chosen, options, self.name)
         solver = clarabel.DefaultSolver(
             P, program.q, rows, np.concatenate([sides.b, sides.h]), cones, chosen
         )
@@ -51,6 +52,8 @@ class ClarabelBackend(Backend):
         if stop not in (Stop.INFEASIBLE, Stop.UNBOUNDED):
             y, z = np.split(np.array(result.z), [equalities])
             iterate = sides.iterate(np.array(result.x), z, y)
-        if stop == Stop.STALLED and result.iterations >= chosen.max_iter:
+        if stop == Stop.STALLED and _DIALECT.at_limit(
+            options, result.iterations, result.solve_time
+        ):
             stop = Stop.LIMIT  # Reported as "AlmostSolved" when it came close.
         return Answer(stop, iterate, result.iterations, setup_time)

@@ -78,11 +78,9 @@ class CvxpyBackend(Backend):
             return Answer(Stop.STALLED, setup_time=setup_time)
         reraise_interrupt(solver, raw)
         result = chain.invert(raw, inverse)
-        stop, iterations = (
-            _STOPS.get(result.status, Stop.STALLED),
-            result.attr.get("num_iters") or 0,
-        )
-        if stop == Stop.STALLED and iterations >= options.get(dialect.max_iter or "", np.inf):
+        stop = _STOPS.get(result.status, Stop.STALLED)
+        iterations, seconds = result.attr.get("num_iters") or 0, time.perf_counter() - began
+        if stop == Stop.STALLED and dialect.at_limit(options, iterations, seconds):
             stop = Stop.LIMIT
         if result.status not in cp.settings.SOLUTION_PRESENT:
             return Answer(stop, None, iterations, setup_time)

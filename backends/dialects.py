@@ -59,6 +59,11 @@ class Dialect:
             options[self.time_limit] = float(max(settings.time_limit - spent, 1e-4))
         return {**options, **settings.options}
 
+    def at_limit(self, options: Mapping[str, Any], iterations: int, seconds: float) -> bool:
+        """Whether a solve used up a limit, for solvers whose status does not always say."""
+        used = {self.max_iter: iterations, self.time_limit: seconds}
+        return any(used[name] >= limit for name, limit in options.items() if name in used)
+
     def check(self, options: Collection[str], backend: str, also: Collection[str] = ()) -> None:
         """Refuse an option that is neither the solver's nor in ``also``."""
         if options and (names := self.names()) is not None:

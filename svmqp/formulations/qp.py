@@ -58,7 +58,7 @@ class QP:
         formulation: str = "plain",
     ) -> None:
         q = as_finite(q, "q")
-        q = one_per_row(q, "q", q.size)
+        q = _native(one_per_row(q, "q", q.size))
         if not (size := len(q)):
             raise InputError("q is empty, so the QP has no variables")
         P, A = _as_columns(P, "P", size, size), _as_columns(A, "A", None, size)
@@ -110,6 +110,7 @@ def _as_columns(value: Any, name: str, height: int | None, width: int) -> Any:
     matrix = compressed_columns(matrix)
     if not np.isfinite(matrix.data).all():
         raise InputError(f"{name} contains NaN or infinity")
+    matrix.data = _native(matrix.data)
     return matrix
 
 
@@ -119,4 +120,9 @@ def _as_bound(value: Any, name: str, length: int, missing: float) -> Floats:
     if np.isnan(bound).any() or (bound == -missing).any():
         raise InputError(f"{name} contains NaN or {-missing}")
     bound[bound * np.sign(missing) >= _INFINITE_BOUND] = missing
-    return bound
+    return _native(bound)
+
+
+def _native(values: Floats) -> Floats:
+    """Arrays from a MAT file spell out their byte order, which cvxopt refuses."""
+    return values.view(np.float64)
