@@ -179,12 +179,16 @@ class Solution:
             InputError: The kernel is a callable, the problem does not have exactly one function,
                 or the file cannot be written.
         """
+        write_model(file, self.to_model())
+
+    def to_model(self) -> Model:
+        """The part of the solution that a model file holds."""
         if self.predictor is None:
             raise InputError(
                 "a model with several functions, or none, cannot be saved; pickle the solution"
             )
         alpha = None if isinstance(self.predictor.function.kernel, Linear) else self.alpha
-        write_model(file, Model(self.predictor, self.report(), alpha=alpha))
+        return Model(self.predictor, self.report(), alpha=alpha)
 
     def _predictor(self) -> Predictor:
         if self.predictor is None:

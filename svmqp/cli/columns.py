@@ -1,0 +1,145 @@
+"""Which columns of a CSV file are the features, and which is the label."""
+
+import re
+from argparse import Namespace
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+from svmqp.cli.output import listing, note
+from svmqp.errors import InputError
+from svmqp.files.model import Model
+from svmqp.files.table_layout import Dialect, find_layout
+from svmqp.files.text import excerpt
+
+_LABEL_NAMES = ("label", "labels", "target", "class")
+
+
+class Columns:
+    """The columns of one file, found by name, whatever its letter case, or by number."""
+
+    def __init__(
+        self, text: str, file: str, arguments: Namespace, known: Collection[str] = ()
+    ) -> None:
+        dialect = Dialect(
+            arguments.separator, arguments.decimal, arguments.header, arguments.skip_rows
+        )
+        self.layout = find_layout(text, file, dialect, known)
+        self._file, self._arguments = file, arguments
+        self._exact: dict[str, list[int]] = defaultdict(list)
+        self._loose: dict[str, list[int]] = defaultdict(list)
+        for at, name in enumerate(self.layout.names or ()):
+            self._exact[name].append(at)
+            self._loose[_loosely(name)].append(at)
+        if self.layout.titles:
+            note(f"{file}: passed over the title in line {listing(self.layout.titles)}")
+        self._given_label = None if arguments.label is None else self._find(arguments.label)
+        self._ignored = set(self._find_all(arguments.ignore))
+        self._open = [at for at in range(self.layout.width) if at not in self._ignored]
+        if self.layout.names and not self.layout.names[0] and self._open[:1] == [0]:
+            note(f"{file}: column 1 has no name, so it is taken for row names")
+            del self._open[0]
+
+    def for_training(self, *, needs_label: bool) -> tuple[int | None, list[int]]:
+        """The label's position and the features'."""
+        chosen = self._find_all(self._arguments.features)
+        label = self._given_label
+        if label is None:
+            taken = set(chosen)
+            label = self._usual_label([at for at in self._open if at not in taken], needs_label)
+        if label in chosen:
+            raise InputError(
+                f"{self.layout.describe(label)} cannot be both the label and a feature"
+            )
+        features = [at for at in chosen or self._open if at != label and at not in self._ignored]
+        if not features or (needs_label and label is None):
+            raise InputError(
+                f"{self._file} leaves no column for {'the label' if features else 'features'}; "
+                f"it was read as a table of {self.layout.width}, split at {self.layout.separator!r}"
+                " (see --separator and --format)"
+            )
+        for at in features if self.layout.names else ():
+            name = (self.layout.names or ())[at]
+            if not name:
+                raise InputError(f"{self._file}: column {at + 1} has no name; give it one")
+            self._named(name)
+        return label, list(dict.fromkeys(features))
+
+    def for_prediction(self, model: Model) -> tuple[int | None, list[int]]:
+        """As in training: by name if both files have names, and otherwise by position."""
+        source, label = model.source, self._given_label
+        if model.columns and self.layout.names:
+            found = [self._named(name) for name in model.columns]
+            if missing := [n for n, at in zip(model.columns, found, strict=True) if at is None]:
+                raise InputError(
+                    f"{self._file} lacks the model's columns {listing(map(excerpt, missing))}; "
+                    f"it has {self._names()}"
+                )
+            features = [at for at in found if at is not None]
+            if label is None and source.label_name is not None:
+                label = self._named(source.label_name)
+            elif label is None:
+                taken = set(features)
+                label = self._usual_label([at for at in self._open if at not in taken], False)
+            return None if label in self._ignored else label, features
+        rest = [at for at in self._open if at != label]
+        if len(rest) == model.width:
+            return label, rest if source.positions is None else _in_order(rest, source.positions)
+        if label is None and self.layout.width == source.table_width and source.positions:
+            label = source.label_position
+            return None if label in self._ignored else label, list(source.positions)
+        if label is None and len(rest) == model.width + 1 and source.positions is None:
+            label = self._usual_label(rest, True)
+            return label, [at for at in rest if at != label]
+        raise InputError(
+            f"{self._file} has {len(rest)} columns, but the model takes {model.width} features, "
+            "and there are no names to match them by; use --label and --ignore for the others"
+        )
+
+    def _usual_label(self, among: Sequence[int], or_last: bool) -> int | None:
+        names = _LABEL_NAMES, () if "x" in self._loose else ("y",)
+        for group in names:
+            named = [at for name in group for at in self._loose.get(name, ()) if at in among]
+            if len(named) > 1:
+                described = " or ".join(map(self.layout.describe, named[:2]))
+                raise InputError(f"{self._file}: the label may be {described}; choose with --label")
+            if named:
+                return named[0]
+        return among[-1] if among and or_last else None
+
+    def _named(self, name: str) -> int | None:
+        matches = self._exact.get(name) or self._loose.get(_loosely(name), [])
+        if len(matches) > 1:
+            raise InputError(
+                f"{self._file}: columns {matches[0] + 1} and {matches[1] + 1} are both named "
+                f"{excerpt(name)}; rename one"
+            )
+        return matches[0] if matches else None
+
+    def _find(self, given: str) -> int:
+        if (at := self._named(given)) is not None:
+            return at
+        number = int(given) if re.fullmatch(r" *-?[0-9]{1,9} *", given) else 0
+        if 0 < abs(number) <= self.layout.width:
+            return number - 1 if number > 0 else self.layout.width + number
+        has = self._names() if self.layout.names else "no header"
+        raise InputError(
+            f"{self._file} has no column {excerpt(given)}; it has {has}, "
+            f"and its columns are numbered from 1 to {self.layout.width}"
+        )
+
+    def _find_all(self, given: Sequence[str]) -> list[int]:
+        parts = ([each] if each in self._exact else each.split(",") for each in given)
+        return [self._find(name) for names in parts for name in names]
+
+    def _names(self) -> str:
+        return listing(map(excerpt, self.layout.names or ()), 30)
+
+
+def _loosely(name: str) -> str:
+    return " ".join(name.casefold().split())
+
+
+def _in_order(columns: Sequence[int], positions: Sequence[int]) -> list[int]:
+    """The columns of a file that holds only the features, in the order that training chose."""
+    column_at = dict(zip(sorted(positions), columns, strict=True))
+    return [column_at[position] for position in positions]

@@ -1,0 +1,81 @@
+"""``svmqp predict``."""
+
+import sys
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+
+from svmqp.cli.output import listing, note, output_file, say, say_json, write
+from svmqp.cli.reading import read_for_prediction
+from svmqp.files.archive import reading_archive
+from svmqp.files.model import Model
+from svmqp.files.model_file import read_model
+from svmqp.files.text import plain_suffix
+from svmqp.research.tables import as_csv, printable, written
+
+
+def predict(arguments: Namespace) -> None:
+    """Write a prediction for each row, and score them if the file has labels."""
+    file = output_file(arguments, arguments.model, arguments.data)
+    with reading_archive(arguments.model) as archive:
+        model = read_model(archive)
+    model, X, y = read_for_prediction(arguments.data, arguments, model)
+    predictions = None if model.output == "none" else model.predict(X)
+    name, values = "prediction", predictions
+    if values is None or arguments.decision_values:
+        name, values = "decision_value", model.decision_function(X)
+    scores, summary = ({}, None) if y is None else _score(model, predictions, y)
+
+    if file is not None:
+        written(_as_text(name, values, model, plain_suffix(file)), file)
+    if arguments.json:
+        result = {f"{name}s": values.tolist()} if file is None else {"output": file}
+        say_json({"rows": len(values), **scores, **result})
+        return
+    if file is None:
+        write(_as_text(name, values, model, ""), sys.stdout)
+        sys.stdout.flush()
+    if summary is not None:
+        say(summary, aside=file is None)
+    if file is not None:
+        say(f"wrote {len(values):,} rows to {file}")
+
+
+def _as_text(name: str, values: Any, model: Model, suffix: str) -> str:
+    """CSV with a header for a spreadsheet's file, and otherwise a bare line for each row."""
+    lines = values.reshape(len(values), -1).tolist()
+    if suffix in (".csv", ".tsv", ".xls"):
+        header = [name] if values.ndim == 1 else model.classes.tolist()
+        return as_csv(header, lines)
+    return "".join(" ".join(printable(str(cell)) for cell in line) + "\n" for line in lines)
+
+
+def _score(model: Model, predictions: Any, y: Any) -> tuple[dict[str, Any], str | None]:
+    if model.output == "none":
+        return {}, None
+    if model.output == "values":
+        return _regression_score(predictions, y)
+    known = [-1, 1] if model.classes is None else model.classes.tolist()
+    if y.dtype.kind == "O":
+        predictions, known = np.array(list(map(str, predictions)), object), list(map(str, known))
+    unknown = sorted(set(y.tolist()) - set(known))
+    if unknown and model.classes is None:
+        outliers = int((predictions.astype(int) < 0).sum())
+        return {"outliers": outliers}, f"{outliers:,} outliers in {len(y):,} rows"
+    if unknown:
+        note(f"warning: the model never predicts the labels {listing(unknown)}")
+    correct = int((predictions == y).sum())
+    summary = f"accuracy {100 * correct / len(y):.6g}% ({correct}/{len(y)})"
+    return {"accuracy": correct / len(y), "correct": correct}, summary
+
+
+def _regression_score(predictions: Any, y: Any) -> tuple[dict[str, Any], str]:
+    errors, variance = predictions - y, float(y.var())
+    squared, absolute = float(np.square(errors).mean()), float(np.abs(errors).mean())
+    r2 = 1 - squared / variance if variance else float("nan")
+    scores = {"mean_squared_error": squared, "mean_absolute_error": absolute, "r2": r2}
+    return (
+        scores,
+        f"mean squared error {squared:.6g}, mean absolute error {absolute:.6g}, R² {r2:.4g}",
+    )

@@ -1,0 +1,201 @@
+"""Where the table is in a CSV file, and how it is written: judged from its first rows."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from svmqp.errors import InputError
+from svmqp.files.text import excerpt
+from svmqp.numerics.limits import require_memory
+
+NUMBER = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
+MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "<na>", "nan", "null"})
+"""Cells that stand for no value, in lower case."""
+
+# A comma comes late because it may be a decimal mark, and a space because text has them.
+_SEPARATORS = "\t;|, "
+_SAMPLE_ROWS = 200
+_EXCEL_SEPARATOR = re.compile(r'"?sep=(.)"?\n', re.IGNORECASE)
+_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
+_BYTES_A_CELL = 32
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """What the user said about a table; None leaves it to the file."""
+
+    separator: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+    skip_rows: int | None = None
+
+
+@dataclass(frozen=True)
+class _Row:
+    cells: list[str]
+    line: int
+    last_line: int
+
+    @property
+    def filled(self) -> list[str]:
+        return [cell for cell in self.cells if cell]
+
+    @property
+    def is_text(self) -> bool:
+        return not any(map(_is_number, self.cells))
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How to read a table.
+
+    Attributes:
+        names: The header's cells, or None if there is no header.
+        width: The number of columns.
+        skipped: The lines above the first row of data.
+        titles: The lines that were taken for a title.
+    """
+
+    separator: str
+    decimal: str
+    names: tuple[str, ...] | None
+    width: int
+    skipped: int
+    titles: tuple[int, ...]
+
+    def describe(self, column: int) -> str:
+        """A column's name, or else its number."""
+        name = self.names[column] if self.names else ""
+        return f"column {excerpt(name) if name else column + 1}"
+
+
+def find_layout(text: str, file: str, dialect: Dialect, known: Collection[str] = ()) -> Layout:
+    """The layout of a table. A first row that holds all the ``known`` names is its header."""
+    skip, separator = dialect.skip_rows or 0, dialect.separator
+    if declared := _EXCEL_SEPARATOR.match(text):
+        skip, separator = max(skip, 1), separator or declared[1]
+    lines = io.StringIO(text)
+    for _ in islice(lines, skip):
+        pass
+    start = lines.tell()
+
+    def rows_by(candidate: str) -> list[_Row]:
+        lines.seek(start)
+        return _first_rows(lines, candidate, skip, file)
+
+    separator = separator or next((s for s in _SEPARATORS if _splits(rows_by(s), s)), ",")
+    if not (rows := rows_by(separator)):
+        raise InputError(f"{file} has no rows")
+    titles = [] if dialect.skip_rows is not None else _titles(rows)
+    rows = rows[len(titles) :]
+    header = dialect.header
+    if header is None:
+        header = bool(known) and set(known) <= set(rows[0].cells)
+        header = header or _is_header(rows, file)
+    body = rows[header:]
+    if not body:
+        raise InputError(f"{file} has a header and no rows of data")
+    width = max(_used_width(row) for row in rows) if header else _usual_width(body)
+    for row in body:
+        if len(row.cells) > len(rows[0].cells) and _used_width(row) > len(rows[0].cells):
+            raise InputError(
+                f"{file}: line {row.line} has {len(row.cells)} fields, but line {rows[0].line} has "
+                f"{len(rows[0].cells)}; correct it, or pass over a title with --skip-rows"
+            )
+    width = max(width, *map(_used_width, body))
+    require_memory(_BYTES_A_CELL * width * text.count("\n"), f"the table in {file}")
+    return Layout(
+        separator,
+        dialect.decimal or _decimal_mark(body, separator),
+        tuple(rows[0].cells[:width]) if header else None,
+        width,
+        body[0].line - 1,
+        tuple(row.line for row in titles),
+    )
+
+
+def _first_rows(lines: io.StringIO, separator: str, line: int, file: str) -> list[_Row]:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows: list[_Row] = []
+    skipped = line
+    try:
+        for cells in reader:
+            row = _Row([cell.strip() for cell in cells], line + 1, skipped + reader.line_num)
+            line = row.last_line
+            if row.filled:
+                rows.append(row)
+            if len(rows) == _SAMPLE_ROWS:
+                break
+    except csv.Error:  # One enormous field: the wrong separator, or a quote that never closes.
+        return rows
+    return rows
+
+
+def _is_number(cell: str) -> bool:
+    return NUMBER.fullmatch(cell.replace(",", ".")) is not None
+
+
+def _used_width(row: _Row) -> int:
+    return max(at for at, cell in enumerate(row.cells) if cell) + 1
+
+
+def _usual_width(rows: Sequence[_Row]) -> int:
+    counts = Counter(map(_used_width, rows))
+    return max(counts, key=lambda width: (counts[width], width))
+
+
+def _splits(rows: Sequence[_Row], separator: str) -> bool:
+    """Whether most rows have several cells. A space must split off numbers, not words."""
+    split = [r for r in rows if len(r.cells) > 1 and not (separator == " " and r.is_text)]
+    return 2 * len(split) >= len(rows) > 0 and not (
+        2 * len(split) == len(rows) and rows[0] in split
+    )
+
+
+def _titles(rows: Sequence[_Row]) -> Sequence[_Row]:
+    """The leading rows that start with words and are too short to be part of the table."""
+    width = _usual_width(rows)
+    for count, row in enumerate(rows):
+        if _used_width(row) >= width or _is_number(row.cells[0]):
+            titles = rows[:count]
+            # With no header below it, a row of several cells may be a short header or short data.
+            if row.is_text or all(len(t.filled) == 1 or t.cells[0][:1] == "#" for t in titles):
+                return titles
+            break
+    return []
+
+
+def _is_header(rows: Sequence[_Row], file: str) -> bool:
+    first, *rest = rows
+    numbers = [cell for cell in first.cells if _is_number(cell)]
+    if not numbers:
+        return True
+    words = {
+        at: cell
+        for at, cell in enumerate(first.cells)
+        if not _is_number(cell) and cell.lower() not in MISSING
+    }
+    # A word that comes again in its column is a value, such as a label, and not a name.
+    lone = [w for at, w in words.items() if all(row.cells[at : at + 1] != [w] for row in rest)]
+    counting = len(numbers) > 1 and numbers == [str(at) for at in range(len(numbers))]
+    if not rest or (words and not lone) or not (lone or counting):
+        return False
+    if lone and counting:  # pandas names columns 0, 1, 2 and so on.
+        return True
+    doubt = f"mixes numbers with the text {excerpt(lone[0])}" if lone else "counts from 0"
+    raise InputError(
+        f"{file}: line {first.line} {doubt}, so it may be a header or data; "
+        "say which with --header or --no-header, or pass over a title with --skip-rows"
+    )
+
+
+def _decimal_mark(rows: Sequence[_Row], separator: str) -> str:
+    """A comma only where some number cannot be read as having a thousands separator."""
+    numbers = [cell for row in rows for cell in row.cells if _is_number(cell)]
+    if separator == "," or any("." in cell for cell in numbers):
+        return "."
+    return "," if any("," in c and not _MAYBE_THOUSANDS.fullmatch(c) for c in numbers) else "."

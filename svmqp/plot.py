@@ -1,0 +1,254 @@
+"""Pictures of solutions and QPs. Each function draws on ``ax``, or new Axes, and returns them."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmqp.errors import InputError
+from svmqp.formulations.qp import QP
+from svmqp.kernels.definitions import Precomputed
+from svmqp.modelling.leaves import Points
+from svmqp.numerics.arrays import Floats, dense
+from svmqp.numerics.validation import (
+    as_choice,
+    as_count,
+    as_finite,
+    as_number,
+    as_vector,
+    one_per_row,
+)
+from svmqp.solving.solution import Solution
+
+try:
+    from matplotlib.axes import Axes
+    from matplotlib.colors import to_rgb
+    from matplotlib.lines import Line2D
+    from matplotlib.ticker import MaxNLocator
+except ImportError as error:
+    raise ImportError(
+        'svmqp.plot needs matplotlib: run pip install ".[plot]" in the folder of svmqp, '
+        "or pip install matplotlib"
+    ) from error
+
+__all__ = ["boundary", "path", "sparsity", "tube"]
+
+_COLOURS, _MARKERS = ("#0072B2", "#D55E00"), ("o", "^")
+_INK = "#222222"
+_NAMED_WEIGHTS = 10
+_SPARSITY_CELLS = 300
+
+
+def boundary(
+    solution: Solution, X: Any, y: Any = None, *, ax: Axes | None = None, resolution: int = 300
+) -> Axes:
+    """The training points, the boundary f = 0, the margins f = ±1 and the ringed support vectors.
+
+    ``X`` has two features. A one-class model has no margins, and needs no ``y``.
+    """
+    points, names = _training_points(solution, X, 2, "boundary")
+    groups = _groups(y, len(points))
+    across, up = (_span(column, as_count(resolution, "resolution") + 1) for column in points.T)
+    grid = np.stack(np.meshgrid(across, up), axis=-1)
+    values = solution.decision_function(grid.reshape(-1, 2)).reshape(grid.shape[:2])
+    ax = _axes(ax)
+    reach = np.abs(values).max() + 1
+    ax.contourf(across, up, values, [-reach, 0, reach], colors=_COLOURS, alpha=0.08)
+    for at, (label, rows) in enumerate(groups):
+        style: Any = {"color": _COLOURS[at], "marker": _MARKERS[at]}
+        style = style if len(groups) == 2 else {"color": _COLOURS[1]}
+        ax.scatter(*points[rows].T, s=22, linewidths=0, label=label, zorder=3, **style)
+    handles: list[Any] = list(ax.collections[-len(groups) :])
+    curves = [("boundary", [0.0], "solid")]
+    if solution.predictor is not None and solution.predictor.output in ("classes", "none"):
+        curves.append(("margins", [-1.0, 1.0], "dashed"))
+    for name, levels, dashes in curves:
+        if crossed := [level for level in levels if values.min() < level < values.max()]:
+            ax.contour(across, up, values, crossed, colors=_INK, linestyles=dashes, linewidths=1.2)
+            handles.append(Line2D([], [], color=_INK, linestyle=dashes, linewidth=1.2, label=name))
+    handles += _ring_support(ax, solution, points)
+    return _finished(ax, names or ("x₁", "x₂"), handles)
+
+
+def tube(
+    solution: Solution, X: Any, y: Any, epsilon: float | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """A regression on one feature: the points, f, the tube f ± ε and the ringed support vectors.
+
+    Without ``epsilon``, the tube reaches the nearest support vector. That is ε wherever one lies
+    on its edge, and for ν-regression it is the width that was found.
+    """
+    points, names = _training_points(solution, X, 1, "tube")
+    targets = as_vector(y, "y", len(points))
+    if epsilon is None:
+        epsilon = _tube_width(solution, np.abs(targets - solution.decision_function(points)))
+    epsilon = as_number(epsilon, "epsilon", "[0, inf)")
+    across = _span(points[:, 0], 500)
+    fit = solution.decision_function(across[:, None])
+    ax = _axes(ax)
+    handles = [
+        ax.scatter(points[:, 0], targets, s=16, color=_COLOURS[0], zorder=3, label="samples"),
+        *ax.plot(across, fit, color=_INK, label="f"),
+        ax.fill_between(
+            across,
+            fit - epsilon,
+            fit + epsilon,
+            color=_COLOURS[1],
+            alpha=0.2,
+            linewidth=0,
+            label=f"tube, ε = {epsilon:.3g}",
+        ),
+        *_ring_support(ax, solution, np.column_stack([points, targets])),
+    ]
+    ax.margins(x=0)
+    target = getattr(y, "name", None)
+    return _finished(ax, (names[0] if names else "x", "y" if target is None else target), handles)
+
+
+def path(
+    solutions: Sequence[Solution], C: Iterable[float], show: str = "auto", *, ax: Axes | None = None
+) -> Axes:
+    """The solutions of ``svmqp.path`` against their values of ``C``.
+
+    ``show`` is ``"weights"``, ``"support"`` or ``"objective"``. By default it is the weights of a
+    linear model, and otherwise the number of support vectors.
+    """
+    as_choice(show, "show", ("auto", "weights", "support", "objective"))
+    if not len(solutions) or not all(isinstance(solution, Solution) for solution in solutions):
+        raise InputError("path takes the solutions that svmqp.path returned, and then their C")
+    values = one_per_row(as_finite(list(C), "C"), "C", len(solutions))
+    order = np.argsort(values)
+    ordered, first = [solutions[at] for at in order], solutions[0]
+    if show == "auto":
+        show = "weights" if hasattr(first, "w") else "support"
+    measure = {"weights": lambda s: s.w, "support": lambda s: len(s.support)}.get(show)
+    heights = np.array([measure(s) if measure else s.objective for s in ordered])
+    ax, handles = _axes(ax), []
+    ax.set_xscale("log")
+    if show != "weights":
+        ax.plot(values[order], heights, marker=".", color=_COLOURS[0])
+        ax.yaxis.set_major_locator(MaxNLocator(integer=show == "support"))
+        return _finished(ax, ("C", "support vectors" if show == "support" else show), [])
+    names = first.predictor.function.columns if first.predictor else None
+    largest = np.argsort(-np.abs(heights).max(axis=0), kind="stable")
+    if len(others := largest[_NAMED_WEIGHTS:]):
+        # One line with gaps, since a line for each of many weights is very slow.
+        gapped = np.column_stack([heights[:, others].T, np.full(len(others), np.nan)])
+        along = np.tile(np.append(values[order], np.nan), len(others))
+        ax.plot(along, gapped.ravel(), color="0.8", linewidth=0.6)
+    for at in np.sort(largest[:_NAMED_WEIGHTS]):
+        label = names[at] if names else f"w[{at}]"
+        handles += ax.plot(values[order], heights[:, at], marker=".", label=label)
+    return _finished(ax, ("C", "weight"), handles)
+
+
+def sparsity(qp: QP, *, ax: Axes | None = None) -> Axes:
+    """The nonzeros of ``P`` above those of ``A``, with the named blocks of variables and rows."""
+    if not isinstance(qp, QP):
+        raise InputError(f"sparsity takes a QP, such as problem.to_qp(), not {type(qp).__name__}")
+    width, height = len(qp.q), len(qp.q) + len(qp.l)
+    # A picture of fixed size keeps a QP with millions of nonzeros quick to draw.
+    down, across = _binning(height), _binning(width)
+    picture = np.ones((down.shape[0], across.shape[0], 3))
+    ax = _axes(ax)
+
+    parts = (qp.P, down[:, :width]), (qp.A, down[:, width:])
+    for (matrix, bins), colour in zip(parts, _COLOURS, strict=True):
+        picture[dense(bins @ matrix.astype(bool) @ across.T) > 0] = to_rgb(colour)
+    ax.imshow(picture, extent=(0, width, height, 0), aspect="auto", interpolation="nearest")
+    rows = {"P": slice(0, width)} | {
+        f"A: {name}": slice(width + block.start, width + block.stop)
+        for name, block in qp.row_blocks.items()
+    }
+    for axis, blocks, rule in (
+        (ax.xaxis, qp.variable_blocks, ax.axvline),
+        (ax.yaxis, rows, ax.axhline),
+    ):
+        filled = {name: block for name, block in blocks.items() if block.stop > block.start}
+        middles = np.array([(block.start + block.stop) / 2 for block in filled.values()])
+        labels = [f"{name} ({block.stop - block.start:,})" for name, block in filled.items()]
+        length = max(block.stop for block in filled.values())
+        axis.set_ticks(*_merged_ticks(middles, labels, 0.12 * length), parse_math=False)
+        for block in list(filled.values())[1:]:
+            rule(block.start, color="0.6", linewidth=0.5)
+    ax.set_title(f"{qp.formulation} QP: {qp.P.nnz:,} nonzeros in P, {qp.A.nnz:,} in A")
+    return ax
+
+
+def _axes(ax: Axes | None) -> Axes:
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(layout="constrained")[1]
+    return ax
+
+
+def _training_points(
+    solution: Solution, X: Any, width: int, picture: str
+) -> tuple[Floats, tuple[str, ...] | None]:
+    """The points with their columns in the model's order, and the names of those."""
+    if not isinstance(solution, Solution) or solution.predictor is None:
+        raise InputError(f"{picture} takes the Solution of a problem with one function, and then X")
+    function, points = solution.predictor.function, Points.of(X)
+    if isinstance(function.kernel, Precomputed):
+        raise InputError("a precomputed kernel has no values between the points; use a callable")
+    if function.width != width:
+        raise InputError(f"the model has {function.width} features, but {picture} draws {width}")
+    return dense(function.checked(points)), function.columns or points.columns
+
+
+def _groups(y: Any, rows: int) -> list[tuple[str, Any]]:
+    if y is None:
+        return [("samples", slice(None))]
+    labels = one_per_row(np.asarray(y), "y", rows)
+    if len(classes := np.unique(labels)) > 2:
+        raise InputError(f"y has {len(classes)} classes, but a boundary separates two")
+    return [(str(label), labels == label) for label in classes]
+
+
+def _span(values: Floats, count: int) -> Floats:
+    room = 0.08 * (np.ptp(values) or abs(values[0]) or 1.0)
+    return np.linspace(values.min() - room, values.max() + room, count)
+
+
+def _tube_width(solution: Solution, distances: Floats) -> float:
+    if len(solution.alpha) != len(distances):
+        raise InputError("give epsilon, since the solution has no multiplier for each row of X")
+    return float(distances[solution.support].min() if solution.alpha.any() else distances.max())
+
+
+def _ring_support(ax: Axes, solution: Solution, points: Floats) -> list[Any]:
+    """Rings, if the solution has a multiplier for each of these points."""
+    if len(solution.alpha) != len(points):
+        return []
+    style: Any = {"s": 90, "facecolors": "none", "edgecolors": _INK, "linewidths": 0.8}
+    return [ax.scatter(*points[solution.support].T, zorder=4, label="support vectors", **style)]
+
+
+def _finished(ax: Axes, names: Sequence[Any], handles: Sequence[Any]) -> Axes:
+    """Add names and a legend, with no text read as mathematics or hidden by a leading ``_``."""
+    literal: Any = {"parse_math": False, "usetex": False}
+    ax.set_xlabel(str(names[0]), **literal)
+    ax.set_ylabel(str(names[1]), **literal)
+    if handles:
+        legend = ax.legend(handles, ["-"] * len(handles), fontsize="small")
+        for text, handle in zip(legend.get_texts(), handles, strict=True):
+            text.set(text=handle.get_label(), **literal)
+    return ax
+
+
+def _binning(length: int) -> Any:
+    """A matrix that sums neighbouring positions into the cells of the picture."""
+    cells, positions = min(length, _SPARSITY_CELLS), np.arange(length)
+    return sp.csc_array((np.ones(length), (positions * cells // length, positions)))
+
+
+def _merged_ticks(places: Floats, labels: list[str], room: float) -> tuple[list[float], list[str]]:
+    """Ticks, where those too close to read share one label."""
+    kept: dict[float, str] = {}
+    last = -np.inf
+    for place, label in zip(places, labels, strict=True):
+        last = last if place - last < room else place
+        kept[last] = f"{kept[last]}\n{label}" if last in kept else label
+    return list(kept), list(kept.values())
