@@ -67,9 +67,9 @@ class Oracle:
         self.data = {f: _wide(use.points.matrix) for f, use in self.uses.items()}
         losses = [loss for _, loss in problem.objective.losses]
         stiffness = max(map(self._stiffness, self.uses)) or 1.0
-        slope = min(factor for factor, _ in problem.objective.losses)
+        slope = min((factor for factor, _ in problem.objective.losses), default=1.0)
         constants = [np.abs(loss.excesses[0].constant).mean() for loss in losses]
-        self.residual = float(max(constants)) or min(slope, 1e300) * stiffness
+        self.residual = float(max(constants, default=1.0)) or min(slope, 1e300) * stiffness
         self.unit = self.residual * min(slope, self.residual / stiffness)
 
     def _stiffness(self, f: Any) -> float:
