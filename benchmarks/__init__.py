@@ -1,0 +1,1 @@
+"""Benchmarks of svmqp against its peers. Run ``python -m benchmarks --help``."""

@@ -1,0 +1,150 @@
+"""What every suite shares: the data, the workers, the peers' settings and the rules of a race."""
+
+import json
+import re
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from benchmarks.data import Data
+from benchmarks.search import Result, Settings, best_result
+from benchmarks.timing import Plan, Run, Timing, Worker
+
+Judging: TypeAlias = Callable[[Any], float]
+"""Gives an answer's relative error."""
+
+_BUDGET, _SEARCH_BUDGET, _OUR_CAP = 1.5, 0.1, 60.0
+
+
+@dataclass(frozen=True)
+class Contender:
+    """One way to do a job: ``prepare(**settings)`` sets it up, untimed, in a worker.
+
+    Attributes:
+        library: The module that it needs. Each has its own worker, and ``"svmqp"`` is ours.
+        settings, alternatives: Where the search for its best starts, and the changes to try.
+        fresh: Whether it is run once in a new process, for its peak memory or first-call cost.
+    """
+
+    name: str
+    library: str
+    prepare: Callable[..., Run]
+    settings: Settings = field(default_factory=dict)
+    alternatives: Sequence[Settings] = ()
+    fresh: bool = False
+
+
+@dataclass
+class Race:
+    """A row of a table. ``peers`` holds None for one that is not installed or was not run."""
+
+    case: str
+    ours: Result | None
+    peers: dict[str, Result | None]
+    target: float | None = None
+    extras: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class Bench:
+    """One run of the benchmarks. ``who`` is ``"all"``, ``"svmqp"`` or ``"peers"``."""
+
+    data: Data
+    only: str = ""
+    who: str = "all"
+    settings_file: Path | None = None
+    cpu_time: bool = False
+    _workers: dict[str, Worker] = field(default_factory=dict)
+    _results: dict[str, Result] = field(default_factory=dict)
+
+    def race(
+        self,
+        case: str,
+        ours: Contender,
+        peers: Sequence[Contender] = (),
+        judge: Judging | None = None,
+        *,
+        cap: float = _OUR_CAP,
+        target: float | None = None,
+        variant: str | None = None,
+    ) -> Race:
+        """Time ours and then each peer, at its best settings and for ``cap`` seconds at most.
+
+        Each ``variant`` of ours has a row of its own, and shares the case's timings of the peers.
+        """
+        label = case if variant is None else f"{case}, {variant}"
+        race = Race(label, None, dict.fromkeys(peer.name for peer in peers), target)
+        if not re.search(self.only, label):
+            return race
+        if self._runs(ours):
+            race.ours = self._attempt(label, ours, judge, _BUDGET, {}, max(cap, _OUR_CAP))
+        for peer in filter(self._runs, peers):
+            if (key := f"{case} | {peer.name}") not in self._results:
+                self._results[key] = self._at_its_best(key, case, peer, judge, cap)
+            race.peers[peer.name] = self._results[key]
+        return race
+
+    def close(self) -> None:
+        """End the workers, and forget the timings."""
+        self._results.clear()
+        while self._workers:
+            self._workers.popitem()[1].close()
+
+    def _runs(self, who: Contender) -> bool:
+        side = "svmqp" if who.library == "svmqp" else "peers"
+        return self.who in ("all", side) and find_spec(who.library) is not None
+
+    def _at_its_best(
+        self, key: str, case: str, peer: Contender, judge: Judging | None, cap: float
+    ) -> Result:
+        attempt = partial(self._attempt, case, peer, judge)
+        settings = self._known().get(key) if peer.settings or peer.alternatives else {}
+        if settings is None:
+            found = best_result(
+                partial(attempt, _SEARCH_BUDGET), peer.settings, peer.alternatives, cap
+            )
+            settings = found.settings
+            if self.settings_file and not found.timing.failure:
+                self.settings_file.write_text(json.dumps(self._known() | {key: settings}, indent=1))
+            if found.timing.seconds >= _BUDGET or self.cpu_time:
+                return found
+        return attempt(_BUDGET, settings, cap)
+
+    def _known(self) -> dict[str, Settings]:
+        file = self.settings_file
+        return json.loads(file.read_text()) if file and file.exists() else {}
+
+    def _attempt(
+        self,
+        case: str,
+        who: Contender,
+        judge: Judging | None,
+        budget: float,
+        settings: Settings,
+        cap: float,
+    ) -> Result:
+        # A peer needs no warm-up: its short runs are repeated, and it has nothing to compile.
+        plan = Plan(cap, budget, who.library == "svmqp", self.cpu_time)
+        if who.fresh or self.data.quick:
+            plan = replace(plan, budget=0.0, warm_up=plan.warm_up and not who.fresh)
+        timing = self._time(who, partial(who.prepare, **settings), plan)
+        result = Result(timing, settings)
+        if judge is not None and result.finished:
+            result = replace(result, gap=judge(timing.answer))
+        outcome = timing.failure or f"{'> ' * timing.capped}{timing.seconds:.3g} s"
+        gap = "" if result.gap is None else f", gap {result.gap:.1e}"
+        print(f"{case}: {who.name} {settings or ''} {outcome}{gap}", file=sys.stderr, flush=True)
+        return result
+
+    def _time(self, who: Contender, prepare: Callable[[], Run], plan: Plan) -> Timing:
+        key = "fresh" if who.fresh else who.library
+        if key not in self._workers:
+            self._workers[key] = Worker()
+        timing = self._workers[key].time(prepare, plan)
+        if who.fresh or not self._workers[key].process.is_alive():
+            self._workers.pop(key).close()
+        return timing

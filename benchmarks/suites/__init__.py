@@ -1,0 +1,16 @@
+"""One module a suite. Its ``run(bench)`` yields Markdown sections."""
+
+SUITES = (
+    "compile",
+    "scaling",
+    "kernel",
+    "families",
+    "linear-dense",
+    "linear-sparse",
+    "predict",
+    "memory",
+    "first-call",
+    "estimators",
+    "runner",
+    "sweep",
+)

@@ -1,0 +1,87 @@
+"""The scikit-learn estimators: their overhead, multiclass, a grid search and tiny data."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from sklearn.datasets import load_iris
+from sklearn.model_selection import GridSearchCV
+
+from benchmarks.contenders import check_onedal, estimator_for, judge_of, our_estimator, ours
+from benchmarks.harness import Bench, Contender, Race
+from benchmarks.judge import Task
+from benchmarks.tables import table
+from benchmarks.timing import Run
+
+_GRID = {"C": [0.1, 1, 10, 100, 1000], "gamma": [1e-4, 1e-3, 1e-2, 0.1, 1]}
+_MODULES = {"svmqp": "svmqp.estimators", "oneDAL": "sklearnex.svm", "LIBSVM": "sklearn.svm"}
+_NOTE = (
+    "Only the import differs, so the peers stop at their default tolerance, which is looser than "
+    "svmqp's. Accuracy is on training rows, or the grid's best score, in the order of the columns."
+)
+
+
+def run(bench: Bench) -> Iterator[str]:
+    """The tables of the estimators."""
+    yield table("An estimator's `fit` against `solve`", "", _overhead_races(bench))
+    yield table("The estimators against scikit-learn's", _NOTE, _drop_in_races(bench))
+
+
+def _overhead_races(bench: Bench) -> Iterator[Race]:
+    for source, model, task_of in (
+        ("spambase", "SVC", partial(Task, kernel="rbf", gamma=1 / 57, C=10)),
+        ("magic04", "SVC", partial(Task, kernel="rbf", gamma=0.1, C=10)),
+        (
+            "abalone",
+            "SVR",
+            partial(Task, family="regression", kernel="rbf", gamma=0.1, epsilon=0.1),
+        ),
+        ("ijcnn1", "LinearSVC", partial(Task, intercept="penalized")),
+    ):
+        name, X, y = bench.data.public(source, standardised=True)
+        task = task_of(X, y)
+        solve = Contender("`solve`", "svmqp", ours(task).prepare)
+        judge, case = judge_of(task), f"{model}: {name}"
+        yield bench.race(case, our_estimator(task), [solve], judge, target=1 / 1.1)
+
+
+def _drop_in_races(bench: Bench) -> Iterator[Race]:
+    name, X, y = bench.data.public("letter.scale")
+    task, case = Task(X, y, kernel="rbf", gamma=1, C=10), f"{name}, 26 classes, C = 10, γ = 1"
+    yield _race(bench, f"fit {case}", _fit, task, 2, "oneDAL", "LIBSVM")
+    yield _race(bench, f"predict {case}", _predict, task, 2, "oneDAL", "LIBSVM")
+    name, X, y = bench.data.public("spambase", standardised=True)
+    case = f"5 × 5 `GridSearchCV` with 3 folds: {name}"
+    yield _race(bench, case, _grid_search, Task(X, y, kernel="rbf"), 2, "LIBSVM")
+    task = Task(*load_iris(return_X_y=True), kernel="rbf", gamma=0.0625)
+    yield _race(bench, "fit iris (150 × 4), 3 classes", _fit, task, 1 / 3, "LIBSVM")
+
+
+def _race(
+    bench: Bench, case: str, job: Callable[[Task, str], Run], task: Task, target: float, *peers: str
+) -> Race:
+    mine, *others = (
+        Contender(name, _MODULES[name].split(".")[0], partial(job, task, _MODULES[name]))
+        for name in ("svmqp", *peers)
+    )
+    race = bench.race(case, mine, others, target=target)
+    results = [each for each in (race.ours, *race.peers.values()) if each and each.finished]
+    race.extras["accuracy"] = " / ".join(f"{each.timing.answer:.2%}" for each in results)
+    return race
+
+
+def _fit(task: Task, module: str) -> Run:
+    model = estimator_for(task, module)
+    return Run(
+        partial(model.fit, task.X, task.y),
+        lambda fitted: check_onedal(fitted).score(task.X[:2000], task.y[:2000]),
+    )
+
+
+def _predict(task: Task, module: str) -> Run:
+    model = check_onedal(estimator_for(task, module).fit(task.X, task.y))
+    return Run(partial(model.predict, task.X), lambda labels: (labels == task.y).mean())
+
+
+def _grid_search(task: Task, module: str) -> Run:
+    search = GridSearchCV(estimator_for(task, module), _GRID, cv=3, error_score="raise")
+    return Run(partial(search.fit, task.X, task.y), lambda fitted: fitted.best_score_)

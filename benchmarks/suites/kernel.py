@@ -1,0 +1,54 @@
+"""RBF classification against oneDAL and LIBSVM."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from benchmarks.contenders import kernel_of, kernel_peers, race
+from benchmarks.data import Data, Shape
+from benchmarks.harness import Bench, Contender, Race
+from benchmarks.judge import Floats, Task
+from benchmarks.tables import Mean, table
+from benchmarks.timing import Run
+from svmqp.kernels.products import KernelProducts
+
+FLOOR_NOTE = "The floor is one product of the n × support kernel matrix with a vector."
+
+
+def cases(data: Data) -> Iterator[tuple[str, Task]]:
+    """Seven public sets and a wide dense one, each with its C and γ."""
+    for (name, X, y), C, gamma in [
+        (data.public("spambase", standardised=True), 10, 1 / 57),
+        (data.public("phishing"), 10, 0.05),
+        (data.public("magic04", standardised=True), 10, 0.1),
+        (data.public("a9a"), 1, 0.05),
+        (data.public("ijcnn1"), 32, 2),
+        (data.public("w8a"), 8, 0.03),
+        (data.public("cod-rna.std"), 10, 0.125),
+        (data.generated(Shape(10_000, 800)), 10, 1 / 800),
+    ]:
+        yield f"{name}, C = {C}, γ = {gamma:.3g}", Task(X, y, kernel="rbf", gamma=gamma, C=C)
+
+
+def run(bench: Bench) -> Iterator[str]:
+    """The table of kernel classification."""
+    races = [race_with_floor(bench, case, task, cap=60) for case, task in cases(bench.data)]
+    yield table("RBF classification", FLOOR_NOTE, races, Mean(3, "oneDAL"), Mean(6, "LIBSVM"))
+
+
+def race_with_floor(bench: Bench, case: str, task: Task, cap: float) -> Race:
+    """Race the kernel peers, and give our time as a multiple of the floor too."""
+    result = race(bench, case, task, kernel_peers(task), cap=cap, target=1)
+    if result.ours and result.ours.finished:
+        beta = result.ours.timing.answer.beta
+        floor = bench.race(case, Contender("floor", "svmqp", partial(_product, task, beta))).ours
+        result.extras["support"] = f"{np.count_nonzero(beta):,}"
+        if floor and floor.finished:
+            result.extras["floors"] = f"{result.ours.timing.seconds / floor.timing.seconds:.1f}"
+    return result
+
+
+def _product(task: Task, beta: Floats) -> Run:
+    products, support = KernelProducts(kernel_of(task), task.X, task.X), beta.nonzero()[0]
+    return Run(partial(products.times, np.arange(len(beta)), support, beta[support]))
