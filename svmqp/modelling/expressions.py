@@ -1,64 +1,24 @@
-"""Affine expressions and the constraints between them."""
+"""Affine expressions and the constraints between them, as users write them."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property, wraps
-from typing import Any, NamedTuple, NoReturn, TypeVar, cast
+from typing import Any, NoReturn
 
 import numpy as np
-import scipy.sparse as sp
 
 from svmqp.errors import InputError
+from svmqp.modelling.affine import OPERATIONS, Affine
 from svmqp.modelling.leaves import Leaf, Unknown
-from svmqp.numerics.arrays import Floats, Indices, times
-from svmqp.numerics.maps import Combinations, LinearMap, Picks
-from svmqp.numerics.validation import as_finite, as_matrix
-
-_DEEPEST_SYNTAX = 24
-_Operator = TypeVar("_Operator", bound=Callable[..., Any])
-
-
-class Syntax(NamedTuple):
-    """How an expression was written, kept for printing.
-
-    ``operator`` is one of ``+ - * / @ neg index sum mean`` over ``Syntax`` and arrays, ``leaf``
-    over one leaf, or ``...`` where the expression is too deep to be worth showing.
-    """
-
-    operator: str
-    operands: tuple[Any, ...]
-    depth: int = 0
-
-    @classmethod
-    def of(cls, operator: str, *operands: Any) -> "Syntax":
-        """Record an operation on expressions and constants."""
-        nodes = tuple(each.syntax if isinstance(each, Expression) else each for each in operands)
-        depth = 1 + max(node.depth if isinstance(node, Syntax) else 0 for node in nodes)
-        return cls(operator, nodes, depth) if depth < _DEEPEST_SYNTAX else cls("...", ())
-
-
-class Symbolic:
-    """Makes NumPy and pandas hand an operation over, in place of applying it to each entry."""
-
-    __array_ufunc__ = None
-    __array_priority__ = 100.0
-    __pandas_priority__ = 5000
-
-
-def _operator(method: _Operator) -> _Operator:
-    """Leave objective terms to their own operators, and wait for sizes that are not known yet."""
-
-    @wraps(method)
-    def apply(self: "Expression", *others: Any) -> Any:
-        waiting = self.is_waiting
-        for other in others:
-            if isinstance(other, Expression):
-                waiting = waiting or other.is_waiting
-            elif isinstance(other, Symbolic):
-                return NotImplemented
-        return Deferred(method.__name__, self, *others) if waiting else method(self, *others)
-
-    return cast(_Operator, apply)
+from svmqp.modelling.operands import (
+    Symbolic,
+    as_constant,
+    as_factor,
+    as_index,
+    refuse_loss_in_constraint,
+)
+from svmqp.modelling.syntax import Syntax, recorded
+from svmqp.numerics.arrays import Floats
+from svmqp.numerics.maps import LinearMap
 
 
 class Expression(Symbolic):
@@ -66,80 +26,168 @@ class Expression(Symbolic):
 
     Combine expressions with ``+ - * / @``, indexing, ``sum`` and ``mean``, and compare them with
     ``<=``, ``>=`` or ``==`` to make constraints. Scalars broadcast.
+
+    >>> import svmqp as sq
+    >>> v = sq.Variable(3)
+    >>> ([1, 2, 3] * v - 1)[1:].shape
+    (2,)
     """
 
-    is_waiting = False
+    unknown: Unknown | None = None
+    """The unknown that this is the whole of, as a ``Variable`` and ``f.w`` are."""
 
-    def __init__(
-        self, parts: Mapping[Leaf, LinearMap], constant: Floats, scalar: bool, syntax: Syntax
-    ) -> None:
-        self.parts, self.constant, self.is_scalar, self.syntax = parts, constant, scalar, syntax
+    # An operation is worked out at once, unless it holds an f.w that has not met any data yet.
+    _affine: Affine | None = None
+    _syntax: Syntax | None = None
+    _unsized: frozenset[Unknown] = frozenset()
 
-    @staticmethod
-    def of_leaf(leaf: Leaf, size: int, scalar: bool = False) -> "Expression":
-        """The expression that is one leaf."""
-        parts = {leaf: Picks.identity(size)}
-        return Expression(parts, np.zeros(size), scalar, Syntax("leaf", (leaf,)))
+    def __init__(self, operator: str, *operands: Any) -> None:
+        self._operator, self._operands = operator, operands
+        for operand in operands:
+            if isinstance(operand, Unknown):
+                self.unknown = operand
+                if operand.size is None:
+                    self._unsized = frozenset([operand])
+            elif isinstance(operand, Expression) and operand._affine is None:
+                self._unsized |= operand._unsized
+        if not self._unsized:
+            self._work_out()
+        elif not self.is_waiting:
+            self._catch_up()
+
+    def _work_out(self) -> None:
+        values, trees = list(self._operands), list(self._operands)
+        for at, operand in enumerate(self._operands):
+            if isinstance(operand, Expression):
+                values[at], trees[at] = operand._affine, operand._syntax
+        affine = OPERATIONS[self._operator](*values)
+        self._syntax = recorded(self._operator, trees, len(affine.constant))
+        self._affine, self._operands = affine, ()
+
+    def _catch_up(self) -> Affine:
+        waiting = [self]  # A stack, since a long sum is nested deeper than recursion allows.
+        while self._affine is None:
+            operands = waiting[-1]._operands
+            if earlier := [e for e in operands if isinstance(e, Expression) and e._affine is None]:
+                waiting.append(earlier[0])
+            else:
+                waiting.pop()._work_out()
+        return self._affine
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether its size depends on an ``f.w`` whose function has not met any data yet."""
+        return self._affine is None and any(weights.size is None for weights in self._unsized)
+
+    @property
+    def affine(self) -> Affine:
+        """Its linear maps and constant."""
+        return self._affine or self._catch_up()
+
+    @property
+    def syntax(self) -> Syntax | None:
+        """How it was written; None if that is too long to read."""
+        self._catch_up()
+        return self._syntax
+
+    @property
+    def parts(self) -> Mapping[Leaf, LinearMap]:
+        """The linear map of each leaf."""
+        return self.affine.parts
+
+    @property
+    def constant(self) -> Floats:
+        """Its entries where every unknown is zero."""
+        return self.affine.constant
+
+    @property
+    def is_scalar(self) -> bool:
+        """Whether it is one number, and not a vector."""
+        return self.affine.is_scalar
 
     @property
     def size(self) -> int:
         """The number of entries."""
-        return len(self.constant)
+        return len(self.affine.constant)
 
     @property
     def shape(self) -> tuple[int, ...]:
         """``()`` for a scalar, and ``(size,)`` for a vector."""
-        return () if self.is_scalar else (self.size,)
+        return self.affine.shape
 
-    def __repr__(self) -> str:
-        return f"<affine expression of shape {'unknown' if self.is_waiting else self.shape}>"
+    def sum(self) -> "Expression":
+        """The sum of the entries."""
+        return Operation("sum", self)
 
-    def __bool__(self) -> NoReturn:
-        raise InputError("an expression has no truth value; it is unknown until it is solved")
+    def mean(self) -> "Expression":
+        """The mean of the entries."""
+        return Operation("mean", self)
 
-    def __iter__(self) -> Iterator["Expression"]:
-        return (self[at] for at in range(self.size))
-
-    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
-        # An opaque scalar, which is what makes ``sparse @ expression`` defer to us.
-        box = np.empty((), dtype=object)
-        box[()] = self
-        return box
-
-    @_operator
     def __add__(self, other: Any) -> "Expression":
-        return self._plus(other := _operand(other), 1.0, Syntax.of("+", self, other))
+        return _additive("+", self, other)
 
-    @_operator
     def __radd__(self, other: Any) -> "Expression":
-        return self._plus(other := _operand(other), 1.0, Syntax.of("+", other, self))
+        return _additive("+", other, self)
 
-    @_operator
     def __sub__(self, other: Any) -> "Expression":
-        return self._plus(other := _operand(other), -1.0, Syntax.of("-", self, other))
+        return _additive("-", self, other)
 
-    @_operator
     def __rsub__(self, other: Any) -> "Expression":
-        return (-self)._plus(other := _operand(other), 1.0, Syntax.of("-", other, self))
+        return _additive("-", other, self)
 
-    @_operator
     def __neg__(self) -> "Expression":
-        return self._times(np.array(-1.0), Syntax.of("neg", self))
+        return Operation("negative", self)
 
     def __pos__(self) -> "Expression":
         return self
 
-    @_operator
     def __mul__(self, other: Any) -> "Expression":
-        return self._times(factor := _coefficient(other), Syntax.of("*", factor, self))
+        return Operation("*", as_constant(other), self)
 
     __rmul__ = __mul__
 
-    @_operator
     def __truediv__(self, other: Any) -> "Expression":
-        if not (divisor := _coefficient(other)).all():
+        if isinstance(other, Symbolic):
+            self.__rtruediv__(other)
+        if not (divisor := as_constant(other)).all():
             raise InputError("an expression is divided by zero")
-        return self._times(1 / divisor, Syntax.of("/", self, divisor))
+        return Operation("/", self, divisor)
+
+    def __matmul__(self, other: Any) -> "Expression":
+        matrix = as_factor(other)
+        self._assume_size(matrix.shape[0])
+        return Operation("transposed @" if matrix.ndim > 1 else "@", matrix, self)
+
+    def __rmatmul__(self, other: Any) -> "Expression":
+        matrix = as_factor(other)
+        self._assume_size(matrix.shape[-1])
+        return Operation("@", matrix, self)
+
+    def _assume_size(self, size: int) -> None:
+        if self.unknown is not None and self.unknown.size is None:
+            self.unknown.size = size
+
+    def __getitem__(self, key: Any) -> "Expression":
+        return Operation("index", self, as_index(key))
+
+    def __iter__(self) -> Iterator["Expression"]:
+        return (self[at] for at in range(self.size))
+
+    def __le__(self, other: Any) -> "Constraint":
+        return Constraint.between(self, "<=", other)
+
+    def __ge__(self, other: Any) -> "Constraint":
+        return Constraint.between(self, ">=", other)
+
+    def __eq__(self, other: Any) -> "Constraint":  # type: ignore[override]
+        return Constraint.between(self, "==", other)
+
+    __hash__ = object.__hash__
+
+    def __lt__(self, other: Any) -> NoReturn:
+        raise InputError("a constraint is written with <=, >= or ==, not with <, > or !=")
+
+    __gt__ = __ne__ = __lt__
 
     def __rtruediv__(self, other: Any) -> NoReturn:
         raise InputError("dividing by an unknown is not convex")
@@ -150,142 +198,42 @@ class Expression(Symbolic):
     def __abs__(self) -> NoReturn:
         raise InputError("for a sum of absolute values in the objective use absolute(...)")
 
-    @_operator
-    def __matmul__(self, other: Any) -> "Expression":
-        matrix = _matrix(other)
-        return self._combined(matrix.T, Syntax.of("@", self, matrix))
+    def __bool__(self) -> NoReturn:
+        raise InputError("an expression has no truth value; it is unknown until it is solved")
 
-    @_operator
-    def __rmatmul__(self, other: Any) -> "Expression":
-        return self._combined(matrix := _matrix(other), Syntax.of("@", matrix, self))
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        # An opaque scalar, which is what makes ``sparse @ expression`` defer to us.
+        box = np.empty((), dtype=object)
+        box[()] = self
+        return box
 
-    @_operator
-    def __getitem__(self, key: Any) -> "Expression":
-        key = key if isinstance(key, slice | tuple) else np.array(key)
-        if isinstance(key, np.ndarray) and not key.size:
-            key = key.astype(np.intp)
-        try:
-            rows = np.arange(self.size)[key]
-        except IndexError as error:
-            raise InputError(f"cannot index an expression of shape {self.shape}: {error}") from None
-        if rows.ndim > 1:
-            raise InputError(f"expressions are vectors, but this index gives shape {rows.shape}")
-        return self.take(np.atleast_1d(rows), rows.ndim == 0, Syntax.of("index", self, key))
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        # Left alone, NumPy would treat the expression as that scalar, and silently go wrong.
+        return _NUMPY[function](*args, **kwargs) if function in _NUMPY else NotImplemented
 
-    @_operator
-    def sum(self) -> "Expression":
-        """The sum of the entries."""
-        return self._combined(np.ones(self.size), Syntax.of("sum", self))
-
-    @_operator
-    def mean(self) -> "Expression":
-        """The mean of the entries."""
-        if not self.size:
-            raise InputError("the mean of no entries is undefined; is a group empty?")
-        return self._combined(np.full(self.size, 1 / self.size), Syntax.of("mean", self))
-
-    def __le__(self, other: Any) -> "Constraint":
-        return Constraint(self, "<=", other := _affine(other), -(self - other))
-
-    def __ge__(self, other: Any) -> "Constraint":
-        return Constraint(self, ">=", other := _affine(other), self - other)
-
-    def __eq__(self, other: Any) -> "Constraint":  # type: ignore[override]
-        return Constraint(self, "==", other := _affine(other), -(self - other))
-
-    def __lt__(self, other: Any) -> NoReturn:
-        raise InputError("a constraint is written with <=, >= or ==; <, > and != are not closed")
-
-    __gt__ = __ne__ = __lt__
-    __hash__ = object.__hash__
-
-    def take(
-        self, rows: Indices, scalar: bool = False, syntax: Syntax | None = None
-    ) -> "Expression":
-        """The entries at some checked positions."""
-        parts = {leaf: part.take(rows) for leaf, part in self.parts.items()}
-        return Expression(parts, self.constant[rows], scalar, syntax or self.syntax)
-
-    def _stretched(self, other: "Expression | Floats") -> "Expression":
-        """This expression, broadcast against another operand."""
-        if other.size == self.size or other.size == 1:
-            return self
-        if self.size != 1:
-            raise InputError(f"mismatched shapes: {self.shape} and {other.shape}")
-        return self.take(np.zeros(other.size, dtype=np.intp))
-
-    def _plus(self, other: "Expression | Floats", sign: float, syntax: Syntax) -> "Expression":
-        left, scalar = self._stretched(other), self.is_scalar and not other.shape
-        if not isinstance(other, Expression):
-            return Expression(left.parts, left.constant + sign * other, scalar, syntax)
-        right, parts = other._stretched(left), dict(left.parts)
-        for leaf, part in right.parts.items():
-            part = part if sign == 1 else part.scaled(sign)
-            parts[leaf] = parts[leaf].plus(part) if leaf in parts else part
-        return Expression(parts, left.constant + sign * right.constant, scalar, syntax)
-
-    def _times(self, factor: Floats, syntax: Syntax) -> "Expression":
-        wide = self._stretched(factor)
-        parts = {leaf: part.scaled(factor) for leaf, part in wide.parts.items()}
-        return Expression(parts, wide.constant * factor, self.is_scalar and not factor.ndim, syntax)
-
-    def _combined(self, matrix: Any, syntax: Syntax) -> "Expression":
-        if matrix.shape[-1] != self.size:
-            raise InputError(f"mismatched shapes in @: {matrix.shape} and {self.shape}")
-        if scalar := matrix.ndim == 1:
-            parts = {leaf: part.row_combination(matrix) for leaf, part in self.parts.items()}
-            return Expression(parts, times(matrix[None, :], self.constant), scalar, syntax)
-        left = sp.csr_array(matrix)
-        parts = {leaf: Combinations(left @ part.sparse()) for leaf, part in self.parts.items()}
-        return Expression(parts, left @ self.constant, scalar, syntax)
+    def __repr__(self) -> str:
+        return f"<affine expression of shape {'unknown' if self.is_waiting else self.shape}>"
 
 
-class Deferred(Expression):
-    """An operation on ``f.w`` that is written before ``f`` has met the data that gives its size."""
+class Operation(Expression):
+    """Any expression but a ``Variable``.
 
-    def __init__(self, method: str, *operands: Any) -> None:
-        self._method, self._operands = method, [_snapshot(each) for each in operands]
-        if method in ("__mul__", "__matmul__", "__rmatmul__"):
-            _refuse_product(operands[1])
-
-    @property
-    def is_waiting(self) -> bool:  # type: ignore[override]
-        return any(isinstance(each, Expression) and each.is_waiting for each in self._operands)
-
-    @cached_property
-    def _result(self) -> Expression:
-        first, *others = self._operands
-        return cast(Expression, getattr(Expression, self._method).__wrapped__(first, *others))
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in ("parts", "constant", "is_scalar", "syntax"):
-            raise AttributeError(name)
-        return getattr(self._result, name)
+    The two are siblings because Python turns ``a == b`` round when b's class derives from a's,
+    which would change the sign of the multiplier.
+    """
 
 
-class Weights(Deferred):
-    """``f.w``."""
-
-    def __init__(self, leaf: Unknown) -> None:
-        self.leaf = leaf
-
-    @property
-    def is_waiting(self) -> bool:  # type: ignore[override]
-        return self.leaf.size is None
-
-    @cached_property
-    def _result(self) -> Expression:
-        if self.leaf.size is None:
-            raise InputError("the length of f.w is unknown, because f(X) is never applied to data")
-        return Expression.of_leaf(self.leaf, self.leaf.size)
-
-    def __rmatmul__(self, other: Any) -> Expression:
-        if self.is_waiting and not isinstance(other, Symbolic):
-            self.leaf.size = _matrix(other).shape[-1]
-        return super().__rmatmul__(other)
+_NUMPY: Mapping[Any, Callable[..., Any]] = {
+    np.sum: Expression.sum,
+    np.mean: Expression.mean,
+    np.diff: lambda vector: vector[1:] - vector[:-1],
+    np.dot: lambda a, b: a @ b if isinstance(a, Expression) else b.__rmatmul__(a),
+    np.shape: lambda expression: expression.shape,
+    np.ndim: lambda expression: len(expression.shape),
+}
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Constraint:
     """``left <= right``, ``left >= right`` or ``left == right``, entry by entry."""
 
@@ -295,51 +243,33 @@ class Constraint:
     excess: Expression
     """What must be at least zero, or exactly zero for an equality."""
 
+    @classmethod
+    def between(cls, left: Expression, relation: str, right: Any) -> "Constraint":
+        """The constraint that a comparison stands for."""
+        if _is_term(right):
+            refuse_loss_in_constraint()
+        right = right if isinstance(right, Expression) else as_constant(right)
+        larger, smaller = (left, right) if relation == ">=" else (right, left)
+        return cls(left, relation, right, Operation("-", larger, smaller))
+
     def __bool__(self) -> NoReturn:
         raise InputError(
             "a constraint has no truth value; write a chained comparison such as 0 <= e <= 1 "
-            "as two constraints, 0 <= e and e <= 1"
+            "as two constraints, [0 <= e, e <= 1]"
         )
 
-
-def _affine(value: Any) -> Expression | Floats:
-    if isinstance(value, Symbolic) and not isinstance(value, Expression):
-        refuse_loss_in_constraint()
-    return _operand(value)
+    def __repr__(self) -> str:
+        shape = "unknown" if self.excess.is_waiting else self.excess.shape
+        return f"<constraint {self.relation} of shape {shape}>"
 
 
-def refuse_loss_in_constraint(*_: Any) -> NoReturn:
-    """Say why a comparison with an objective term is not a constraint."""
-    raise InputError("a loss or norm cannot stand inside a constraint; put it in the objective")
+def _is_term(value: Any) -> bool:
+    return isinstance(value, Symbolic) and not isinstance(value, Expression)
 
 
-def _refuse_product(value: Any) -> None:
-    if isinstance(value, Expression):
-        raise InputError("a product of unknowns is not convex; use squared(...) or squared_norm(f)")
-
-
-def _snapshot(value: Any) -> Any:
-    return value.copy() if hasattr(value, "copy") else value
-
-
-def _operand(value: Any) -> Expression | Floats:
-    return value if isinstance(value, Expression) else _coefficient(value)
-
-
-def _coefficient(value: Any) -> Floats:
-    _refuse_product(value)
-    if sp.issparse(value):
-        if value.ndim > 1:
-            raise InputError("a sparse matrix combines with an expression through @ only")
-        value = value.toarray()
-    array = as_finite(value, "a constant in an expression")
-    if array.ndim > 1:
-        raise InputError(f"mismatched shapes: expressions are vectors, but this is {array.shape}")
-    return array
-
-
-def _matrix(value: Any) -> Any:
-    _refuse_product(value)
-    if np.ndim(value) == 1:
-        return _coefficient(value)
-    return as_matrix(value, "the matrix in @")
+def _additive(operator: str, left: Any, right: Any) -> Expression:
+    if _is_term(right):  # The sum is an objective, which the term's own operator makes.
+        return NotImplemented  # type: ignore[no-any-return]
+    left = left if isinstance(left, Expression) else as_constant(left)
+    right = right if isinstance(right, Expression) else as_constant(right)
+    return Operation(operator, left, right)

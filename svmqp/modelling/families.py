@@ -22,9 +22,9 @@ from svmqp.modelling.targets import (
     two_classes,
 )
 from svmqp.modelling.terms import absolute, hinge, pinball, squared, squared_hinge, squared_norm
-from svmqp.modelling.unknowns import Function, Variable
+from svmqp.modelling.unknowns import Function, MovedBall, Variable
 from svmqp.numerics.arrays import Floats
-from svmqp.numerics.points import centred, find_centre
+from svmqp.numerics.points import find_centre
 from svmqp.numerics.validation import as_choice, as_number, as_vector
 
 LOSSES = ("hinge", "squared_hinge", "squared")
@@ -82,7 +82,7 @@ def nu_classification(
             f"nu is {nu:g}, which is infeasible: with classes of {totals[0]:g} and {totals[1]:g} "
             f"it must be above 0 and at most {most:.6g}"
         )
-    loss = hinge(signs * f(points), rho, weights=weights) - float(nu) * totals.sum() * rho
+    loss = hinge(f(points) * signs, rho, weights=weights) - float(nu) * totals.sum() * rho
     return Problem(0.5 * squared_norm(f) + loss, task=Task(f, "classes", classes, margin=rho))
 
 
@@ -123,10 +123,8 @@ def nu_regression(
 ) -> Problem:
     """Minimise ``½‖f‖² + C (ν n ε + Σ max(0, |yᵢ − f(xᵢ)| − ε))`` over f and the tube's width ε."""
     f, residual, weights = _residuals(X, y, kernel, intercept, sample_weight)
-    share, epsilon = (
-        as_number(nu, "nu", "(0, 1]") * _total(weights, residual.size),
-        Variable(name="ε"),
-    )
+    share = as_number(nu, "nu", "(0, 1]") * _total(weights, residual.size)
+    epsilon = Variable(name="ε")
     per_C = absolute(residual, epsilon, weights=weights) + share * epsilon
     return _with_C(C, f, per_C, output="values")
 
@@ -168,7 +166,7 @@ def svdd(
     weights = row_weights(sample_weight, len(points))
     # A ball does not care where the origin is, but the squares below would cancel far from it.
     origin = find_centre(points.matrix) if f.space.is_linear else None
-    points = Points(centred(points.matrix, origin), points.columns)
+    points = points.seen_from(origin)
     if isinstance(f.kernel, Precomputed):
         own = np.resize(points.matrix.diagonal(), len(points))
     else:
@@ -176,6 +174,7 @@ def svdd(
     # With f = ⟨c, φ⟩ + b and R² = ‖c‖² + 2b, the distance beyond the ball is k(x, x) − 2f(x).
     fixed, per_C = squared_norm(f) + 2 * f.b, hinge(2 * f(points), own, weights=weights)
     least = 1 / _total(weights, len(points))
+    f = f if origin is None else MovedBall(f, origin)
     task = Task(f, "sphere", origin=origin, fixed=fixed, per_C=per_C, least_C=least)
     return Problem(task.objective(C), task=task)
 

@@ -5,7 +5,8 @@ from typing import Any
 
 from svmqp.errors import InputError
 from svmqp.kernels.definitions import Kernel, Linear
-from svmqp.numerics.arrays import Matrix, is_dense
+from svmqp.numerics.arrays import Floats, Matrix, is_dense, sample
+from svmqp.numerics.points import centred
 from svmqp.numerics.validation import as_matrix
 
 
@@ -17,6 +18,7 @@ class Unknown:
     """None for the weights of a function that has not met any data yet."""
     name: str | None = None
     function: "FunctionSpace | None" = None
+    is_scalar: bool = False
 
 
 class FunctionSpace:
@@ -26,7 +28,15 @@ class FunctionSpace:
         self.kernel, self.intercept, self.name, self.handle = kernel, intercept, name, handle
         self.is_linear = isinstance(kernel, Linear)
         self.columns: tuple[Any, ...] | None = None
-        self.weights, self.bias = Unknown(None, "w", self), Unknown(1, "b", self)
+        self.weights, self.bias = Unknown(None, "w", self), Unknown(1, "b", self, is_scalar=True)
+
+    def accepted(self, points: "Points") -> "Points":
+        """Data in the function's order of columns. The first data that it meets sets those."""
+        if self.weights.size is None:
+            self.weights.size = points.matrix.shape[1]
+        points = points.aligned(self.weights.size, self.columns)
+        self.columns = self.columns or points.columns
+        return points
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,14 +58,9 @@ class Points:
     def __len__(self) -> int:
         return int(self.matrix.shape[0])
 
-    def same_as(self, other: "Points") -> bool:
-        """Whether both hold equal data."""
-        mine, theirs = self.matrix, other.matrix
-        if mine is theirs:
-            return True
-        if mine.shape != theirs.shape or is_dense(mine) != is_dense(theirs):
-            return False
-        return not (mine != theirs).sum()
+    def seen_from(self, origin: Floats | None) -> "Points":
+        """The data measured from another origin."""
+        return Points(centred(self.matrix, origin), self.columns)
 
     def aligned(self, width: int, columns: tuple[Any, ...] | None) -> "Points":
         """The data with its columns as a function expects them: by name where both have names."""
@@ -83,6 +88,32 @@ class Values:
 
     function: FunctionSpace
     points: Points
+    is_scalar = False
+
+    @property
+    def size(self) -> int:
+        """The number of points."""
+        return len(self.points)
 
 
 Leaf = Unknown | Values
+
+
+class Equal:
+    """An array or a sparse matrix as a dictionary key, equal to those with the same entries."""
+
+    def __init__(self, array: Matrix) -> None:
+        self._array = array
+        entries = array.reshape(-1) if is_dense(array) else array.data
+        self._summary = array.shape, is_dense(array), sample(entries, 32).tobytes()
+
+    def __hash__(self) -> int:
+        return hash(self._summary)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Equal) or self._summary != other._summary:
+            return False
+        if self._array is other._array:
+            return True
+        differences = self._array != other._array
+        return not (differences.any() if is_dense(differences) else differences.nnz)

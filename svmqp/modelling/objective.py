@@ -1,47 +1,74 @@
 """Objectives: nonnegative sums of norms and losses, plus an affine scalar."""
 
+import math
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from svmqp.errors import InputError
-from svmqp.modelling.expressions import Expression, Symbolic, refuse_loss_in_constraint
+from svmqp.modelling.expressions import Constraint, Expression
 from svmqp.modelling.leaves import FunctionSpace, Unknown
+from svmqp.modelling.operands import Symbolic, refuse_loss_in_constraint
 from svmqp.numerics.arrays import Floats
 from svmqp.numerics.validation import as_floats, as_number, one_per_row
 
 
-@dataclass(frozen=True, eq=False)
-class Loss:
-    """A sum over entries of the largest ``α r − ½ curvature α²`` for α within ``slopes``.
+class Shape(NamedTuple):
+    """The loss of one residual: the largest ``α r − ½ curvature α²`` for α from least to most.
 
-    Attributes:
-        name: The function that made it, with its ``argument`` and ``parameter``, for printing.
-        excesses: Minus ``r``. A second one adds a mirrored row, as the two walls of a tube do.
+    ``notation`` is how it prints, as a template over the loss's argument and parameter.
     """
 
     name: str
-    argument: Expression
+    notation: str
+    least: float
+    most: float
+    curvature: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Loss:
+    """A weighted sum of one shape over the entries of a residual.
+
+    Attributes:
+        argument, parameter: What it was called with, such as ``z`` and a margin.
+        excesses: Minus the residual. A second one adds mirrored rows, as a tube's two walls do.
+    """
+
+    shape: Shape
+    argument: Any
     parameter: Any
     excesses: tuple[Expression, ...]
-    slopes: tuple[float, float]
-    curvature: float
     weights: Floats | None
 
     def __post_init__(self) -> None:
         if not self.excesses[0].is_waiting:
-            self.entry_weights()
+            self.check_weights()
+
+    @property
+    def name(self) -> str:
+        """What the loss is called."""
+        return self.shape.name
+
+    @property
+    def size(self) -> int:
+        """The number of entries."""
+        return self.excesses[0].size
+
+    def check_weights(self) -> None:
+        """Require one weight, or one for each entry."""
+        if self.weights is not None and self.weights.ndim:
+            one_per_row(self.weights, "weights", self.size)
 
     def entry_weights(self) -> Floats:
         """One weight for each entry."""
-        size = self.excesses[0].size
         if self.weights is None or self.weights.ndim == 0:
-            return np.full(size, 1.0 if self.weights is None else self.weights)
-        return np.asarray(one_per_row(self.weights, "weights", size))
+            return np.full(self.size, 1.0 if self.weights is None else self.weights)
+        return self.weights.reshape(-1)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Objective(Symbolic):
     """A convex objective. Add terms together, and multiply them by nonnegative numbers."""
 
@@ -55,6 +82,11 @@ class Objective(Symbolic):
         """A term, an affine scalar or a number as an objective."""
         if isinstance(term, Objective):
             return term
+        if isinstance(term, Constraint) or callable(term):
+            raise InputError(
+                "the objective must be a sum of norms, losses and scalar expressions, "
+                f"but it holds {term!r}"
+            )
         if not isinstance(term, Expression):
             return cls(constant=as_number(term, "a constant in the objective"))
         if not term.is_waiting and term.size != 1:
@@ -79,7 +111,7 @@ class Objective(Symbolic):
         return self + -Objective.of(other)
 
     def __rsub__(self, other: Any) -> "Objective":
-        return -self + other
+        return Objective.of(other) + -self
 
     def __neg__(self) -> "Objective":
         return self * -1.0
@@ -87,12 +119,11 @@ class Objective(Symbolic):
     def __mul__(self, other: Any) -> "Objective":
         if isinstance(other, Symbolic):
             raise InputError("a product of unknowns is not convex; multiply a term by a number")
-        if as_floats(other, "a term's factor").ndim:
+        if not isinstance(other, float | int) and as_floats(other, "a term's factor").ndim:
             raise InputError("a term is already a sum; to weight its entries pass weights=")
-        only_losses = not self.norms and self.linear is None and not self.constant
-        factor = as_number(
-            other, "a term's factor", "(-inf, inf]" if only_losses else "(-inf, inf)"
-        )
+        factor = as_number(other, "a term's factor", "(-inf, inf]")
+        if factor == math.inf and (self.norms or self.linear is not None or self.constant):
+            raise InputError("only a loss can have an infinite weight, which makes it a constraint")
         if factor < 0 and (self.norms or self.losses):
             raise InputError(f"a negative weight ({factor:g}) on a loss or norm is not convex")
         return Objective(
@@ -113,6 +144,11 @@ class Objective(Symbolic):
 
     def __pow__(self, other: Any) -> NoReturn:
         raise InputError("a power of a loss or norm is not quadratic")
+
+    def __repr__(self) -> str:
+        names = ["squared_norm"] * len(self.norms) + [loss.name for _, loss in self.losses]
+        names += ["linear term"] * (self.linear is not None)
+        return f"<objective: {' + '.join(names) or self.constant}>"
 
     __le__ = __ge__ = __lt__ = __gt__ = __eq__ = refuse_loss_in_constraint
     __hash__ = object.__hash__

@@ -5,12 +5,15 @@ from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 from svmqp.errors import InputError
-from svmqp.formulations import FORMULATIONS, formulate
+from svmqp.formulations import FORMULATIONS
 from svmqp.formulations.qp import QP
+from svmqp.modelling.derived_qp import DerivedQP
 from svmqp.modelling.expressions import Constraint, Expression
 from svmqp.modelling.fitted import Output
 from svmqp.modelling.lowering import Lowered
 from svmqp.modelling.objective import Objective
+from svmqp.modelling.printing.notation import Statement
+from svmqp.modelling.printing.printer import Printer
 from svmqp.modelling.structure import Structure
 from svmqp.modelling.unknowns import Function
 from svmqp.numerics.arrays import Floats
@@ -45,7 +48,7 @@ class Task:
         if self.fixed is None or self.per_C is None:
             raise InputError("this problem has no C; it is governed by nu")
         C = as_number(C, "C", "(0, inf]" if self.per_C.linear is None else "(0, inf)")
-        if C < self.least_C * (1 - 1e-12):
+        if self.least_C * (1 - 1e-12) > C:
             raise InputError(
                 f"C is {C:g}, but SVDD needs C of at least {self.least_C:g} (one over the number "
                 "of samples, or over their total weight); below that every sample is an outlier"
@@ -59,8 +62,13 @@ class Problem:
     >>> import svmqp as sq
     >>> f = sq.Function()
     >>> problem = sq.Problem(0.5 * sq.squared_norm(f) + sq.hinge([-1, 1] * f([[1], [3]])))
-    >>> problem.subject_to(f.w <= 0.5).to_qp("dual")
-    <dual QP: 3 variables, 1 rows, 9 + 2 nonzeros in P and A>
+    >>> problem.subject_to(f.w <= 0.25)
+    Problem: 3 rows, 1 function
+      minimise    ½ ‖w‖²
+                  + Σ max(0, 1 − (−1, 1) ∘ f(X))   (hinge, 2 rows)
+      subject to  w ≤ 0.25   (1 row)
+      where       f(x) = wᵀx + b   (linear, 1 feature)
+                  X   (2 × 1 data)
     """
 
     objective: Objective
@@ -75,8 +83,6 @@ class Problem:
         *,
         task: Task | None = None,
     ) -> None:
-        if isinstance(objective, Constraint | Function):
-            raise InputError("the objective must be a sum of norms, losses and scalar expressions")
         objective, constraints = Objective.of(objective), _as_constraints(subject_to)
         structure = Structure(objective, constraints)
         if not all(function.kernel.trusted for function in structure.functions):
@@ -87,6 +93,15 @@ class Problem:
 
     def __setattr__(self, name: str, value: Any) -> NoReturn:
         raise AttributeError("a Problem is immutable; subject_to and with_C give new ones")
+
+    def __delattr__(self, name: str) -> NoReturn:
+        self.__setattr__(name, None)
+
+    def __repr__(self) -> str:
+        return repr(self._primal())
+
+    def _repr_latex_(self) -> str:
+        return self._primal()._repr_latex_()
 
     def __getstate__(self) -> dict[str, Any]:
         return {"objective": self.objective, "subject_to": self.constraints, "task": self.task}
@@ -139,12 +154,25 @@ class Problem:
         The last two names give the same QP, whose ``formulation`` says whether it has slacks.
         """
         as_choice(formulation, "formulation", FORMULATIONS)
-        lowered = self.lower(centre=False)
-        return formulate(lowered.form, formulation).named_qp(*lowered.block_names())
+        statement = self.dual if formulation == "dual" else self._primal
+        return DerivedQP.of(self.lower(centre=False), self.structure, formulation, statement)
+
+    def dual(self) -> Statement:
+        """The derived dual, to print or display. Unlike ``to_qp("dual")``, it forms no matrix."""
+        return self._printer().dual()
+
+    def _primal(self) -> Statement:
+        return self._printer().primal()
+
+    def _printer(self) -> Printer:
+        classes = None if self.task is None else self.task.classes
+        return Printer(self.objective, self.constraints, self.structure, classes)
 
 
 def _as_constraints(given: Any) -> tuple[Constraint, ...]:
-    several = isinstance(given, Iterable) and not isinstance(given, Expression)
+    if given is None:
+        return ()
+    several = isinstance(given, Iterable) and not isinstance(given, Expression | str)
     constraints = tuple(given) if several else (given,)
     for each in constraints:
         if not isinstance(each, Constraint):

@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from svmqp.modelling.expressions import Constraint, Expression
+from svmqp.modelling.affine import Affine
+from svmqp.modelling.expressions import Constraint
+from svmqp.modelling.leaves import Values
 from svmqp.modelling.objective import Loss, Objective
 from svmqp.numerics.arrays import Floats, Indices
 
 
-@dataclass(frozen=True, eq=False)
-class RowSet:
+class RowSet(NamedTuple):
     """Rows whose residual is minus ``excess``.
 
     Attributes:
@@ -22,37 +23,47 @@ class RowSet:
     """
 
     source: Loss | Constraint | None
-    excess: Expression
+    excess: Affine
     lower: Floats
     upper: Floats
     curvature: Floats
     entries: Indices | None = None
     sign: float = 1.0
 
-    @classmethod
-    def between(
-        cls, source: Constraint | None, excess: Expression, low: float, high: float
-    ) -> "RowSet":
-        """Rows with the same range of multipliers and no curvature."""
-        size = excess.size
-        return cls(source, excess, np.full(size, low), np.full(size, high), np.zeros(size))
 
+def row_sets(
+    objective: Objective, constraints: Sequence[Constraint]
+) -> tuple[list[RowSet], Affine | None]:
+    """The losses' rows and then the constraints', without any of weight zero, and the linear term.
 
-def row_sets(objective: Objective, constraints: Sequence[Constraint]) -> list[RowSet]:
-    """The losses' rows and then the constraints', without any of weight zero."""
+    A linear term in a nonlinear function can only be a last row, whose multiplier is fixed at 1.
+    So is that of a problem with no other row.
+    """
     sets = [rows for factor, loss in objective.losses if factor for rows in _of_loss(factor, loss)]
     for constraint in constraints:
         lowest = -math.inf if constraint.relation == "==" else 0.0
-        sets.append(RowSet.between(constraint, constraint.excess, lowest, math.inf))
-    return [rows for rows in sets if rows.excess.size]
+        sets.append(_between(constraint, constraint.excess.affine, lowest, math.inf))
+    sets = [rows for rows in sets if rows.excess.size]
+    if (linear := objective.linear) is None:
+        return sets or [_between(None, Affine({}, np.zeros(1), True), 1.0, 1.0)], None
+    if not sets or any(isinstance(at, Values) and not at.function.is_linear for at in linear.parts):
+        return [*sets, _between(None, (-linear).affine, 1.0, 1.0)], None
+    return sets, linear.affine
+
+
+def _between(source: Constraint | None, excess: Affine, low: float, high: float) -> RowSet:
+    size = excess.size
+    return RowSet(source, excess, np.full(size, low), np.full(size, high), np.zeros(size))
 
 
 def _of_loss(factor: float, loss: Loss) -> Iterator[RowSet]:
     weights, entries = loss.entry_weights(), None
-    if not weights.all():
+    if loss.weights is not None and not weights.all():
         weights = weights[entries := weights.nonzero()[0]]
-    weights = factor * weights
-    lower, upper = (slope * weights if slope else np.zeros(len(weights)) for slope in loss.slopes)
+    weights, shape = factor * weights, loss.shape
+    # A zero stays zero under the infinite weight of a hard margin.
+    lower, upper = (s * weights if s else np.zeros(len(weights)) for s in (shape.least, shape.most))
+    curvature = shape.curvature / weights if shape.curvature else np.zeros(len(weights))
     for excess, sign in zip(loss.excesses, (1.0, -1.0), strict=False):
-        excess = excess if entries is None else excess.take(entries)
-        yield RowSet(loss, excess, lower, upper, loss.curvature / weights, entries, sign)
+        kept = excess.affine if entries is None else excess.affine.take(entries)
+        yield RowSet(loss, kept, lower, upper, curvature, entries, sign)

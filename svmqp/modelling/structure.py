@@ -1,6 +1,6 @@
 """Which unknowns and data a model uses, and the kernel matrices over that data."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,7 +10,7 @@ from svmqp.errors import InputError
 from svmqp.kernels.definitions import Precomputed
 from svmqp.kernels.matrices import ComputedMatrix, KernelMatrix, StoredMatrix
 from svmqp.modelling.expressions import Constraint, Expression
-from svmqp.modelling.leaves import FunctionSpace, Leaf, Unknown, Values
+from svmqp.modelling.leaves import Equal, FunctionSpace, Leaf, Unknown, Values
 from svmqp.modelling.objective import Objective
 from svmqp.numerics.arrays import Indices, Matrix, join, take_rows
 from svmqp.numerics.points import distinct_rows
@@ -39,6 +39,7 @@ class Structure:
         self.variables: dict[Unknown, None] = {}
         self.penalties: dict[FunctionSpace | Unknown, float] = {}
         self._first: dict[Leaf, Leaf] = {}
+        self._by_data: dict[tuple[FunctionSpace, Equal], Values] = {}
         for weight, owner in objective.norms:
             self._add_norm(2 * weight, owner)
         for expression in _expressions(objective, constraints):
@@ -68,9 +69,8 @@ class Structure:
             return
         known = self.functions.setdefault(leaf.function, [])
         if isinstance(leaf, Values):
-            self._first[leaf] = next(
-                (old for old in known if old.points.same_as(leaf.points)), leaf
-            )
+            data = leaf.function, Equal(leaf.points.matrix)
+            self._first[leaf] = self._by_data.setdefault(data, leaf)
             if self._first[leaf] is leaf:
                 known.append(leaf)
 
@@ -90,19 +90,30 @@ class Structure:
 
     def first_use(self, leaf: Leaf) -> Leaf:
         """The first leaf with the same function and equal points, which stands for them all."""
-        return self._first[leaf]
+        return self._first.get(leaf, leaf)
+
+    def unknowns(self) -> list[Unknown]:
+        """The weights, intercepts and variables, with the penalised ones first."""
+        unknowns: list[Unknown] = []
+        for function in self.functions:
+            unknowns += [function.weights] * function.is_linear
+            unknowns += [function.bias] * (function.intercept != "none")
+        unknowns += self.variables
+        return sorted(unknowns, key=lambda unknown: unknown not in self.penalties)
 
     @cached_property
     def names(self) -> dict[FunctionSpace | Unknown, str]:
         """A distinct name for each function and variable."""
-        names: dict[FunctionSpace | Unknown, str] = {}
-        for owners, stem in ((list(self.functions), "f"), (list(self.variables), "v")):
+        owner_of: dict[str, FunctionSpace | Unknown] = {}
+        groups: dict[str, Collection[FunctionSpace | Unknown]]
+        groups = {"f": self.functions, "v": self.variables}
+        for stem, owners in groups.items():
             for number, owner in enumerate(owners, start=1):
                 name = owner.name or (stem if len(owners) == 1 else f"{stem}{number}")
-                while name in names.values():
-                    name += "'"
-                names[owner] = name
-        return names
+                while name in owner_of:
+                    name += str(number)
+                owner_of[name] = owner
+        return {owner: name for name, owner in owner_of.items()}
 
     @cached_property
     def samples(self) -> dict[FunctionSpace, Sample]:
@@ -111,8 +122,9 @@ class Structure:
 
 
 def _expressions(objective: Objective, constraints: Sequence[Constraint]) -> Iterable[Expression]:
+    # Shapes that waited for the length of an f.w can be checked now.
     for _, loss in objective.losses:
-        loss.entry_weights()
+        loss.check_weights()
         yield from loss.excesses
     if objective.linear is not None:
         Objective.of(objective.linear)

@@ -12,7 +12,12 @@ from svmqp.numerics.validation import as_finite, as_number, as_weights, one_per_
 
 def two_classes(y: Any, rows: int) -> tuple[Any, Floats]:
     """The two labels in order, and −1 or +1 for each row."""
-    labels = np.asarray(y)
+    if np.ma.is_masked(y):
+        raise InputError("y has masked (missing) labels")
+    try:
+        labels = np.asarray(y)
+    except ValueError as error:
+        raise InputError(f"y must be one label for each row: {error}") from None
     if labels.dtype.kind == "U" and isinstance(y, list | tuple):  # NumPy turns NaN and 1 into text.
         given = np.asarray(y, dtype=object)
         labels = labels if all(isinstance(label, str) for label in given.flat) else given

@@ -1,0 +1,1 @@
+"""Models and their duals as text and LaTeX."""
