@@ -10,7 +10,7 @@ import numpy as np
 
 from svmqp.backend import Answer, Backend, Capabilities, Iterate, Program, Settings, Stop
 from svmqp.formulations.dual import Dual
-from svmqp.kernels.products import COMPILE_FROM
+from svmqp.numerics.limits import COMPILE_FROM
 from svmqp.proof.multipliers import make_feasible
 from svmqp.rows.form import RowForm
 
@@ -57,7 +57,9 @@ def _first_order(form: RowForm, settings: Settings) -> Answer | None:
     from .coordinates import ascend_coordinates
 
     factorable = min(form.size, form.penalised) <= _LARGEST_FACTOR
-    answer = ascend_coordinates(form, start, settings, _passes_per_newton_solve(form) if factorable else 5000)
+    answer = ascend_coordinates(
+        form, start, settings, _passes_per_newton_solve(form) if factorable else 5000
+    )
     return None if answer.stop == Stop.STALLED and factorable else answer
 
 

@@ -51,7 +51,9 @@ def ascend_coordinates(form: RowForm, start: Iterate, settings: Settings, passes
         random.shuffle(active)
         everyone = len(active) == form.size
         work += len(active) / form.size
-        kept, firmness, gap = _sweep(rows, beside, give, box, active, firmness, alpha, x[:width], x[width:])
+        kept, firmness, gap = _sweep(
+            rows, beside, give, box, active, firmness, alpha, x[:width], x[width:]
+        )
         active, iterations = active[:kept], iterations + 1
         gap += dot(np.abs(excess), np.ones(form.free))
         if iterations % 4 == 1:
@@ -85,7 +87,15 @@ def _lengths(entries: Any, indices: Any, starts: Any, sample: Any, scale: Any, g
 
 @summing
 def _sweep(
-    rows: Any, beside: Any, gives: Any, box: Any, active: Any, firmness: float, alpha: Any, w: Any, others: Any
+    rows: Any,
+    beside: Any,
+    gives: Any,
+    box: Any,
+    active: Any,
+    firmness: float,
+    alpha: Any,
+    w: Any,
+    others: Any,
 ) -> tuple[int, float, float]:
     """One pass, dropping from ``active`` the rows held on a bound by more than ``firmness``.
 

@@ -10,7 +10,16 @@ from typing import Any
 import numpy as np
 
 from svmqp.backend import Answer, Iterate, Settings, Stop
-from svmqp.numerics.lanes import WIDTH, compiled, inlined, largest, load, splat, store, where_greater
+from svmqp.numerics.lanes import (
+    WIDTH,
+    compiled,
+    inlined,
+    largest,
+    load,
+    splat,
+    store,
+    where_greater,
+)
 from svmqp.rows.form import Groups, RowForm
 
 _BLOCKED = -1e300
@@ -19,7 +28,9 @@ _BURST = 32  # Steps within one equality constraint before the next has its turn
 _LANE_NUMBERS = np.arange(WIDTH, dtype=np.float64)
 
 
-def optimise_pairs(form: RowForm, groups: Groups, start: Iterate, settings: Settings) -> Answer | None:
+def optimise_pairs(
+    form: RowForm, groups: Groups, start: Iterate, settings: Settings
+) -> Answer | None:
     """Solve the dual from a feasible start; None if an interior point method would be faster."""
     deadline = time.perf_counter() + (settings.time_limit or np.inf)
     size = form.size
@@ -38,13 +49,24 @@ def optimise_pairs(form: RowForm, groups: Groups, start: Iterate, settings: Sett
     alpha = start.x[rows] * leverage
     alpha[size:] = 0.0
     gradient = padded.target + padded.design.times(
-        np.concatenate([form.cost[: form.penalised] / form.penalty[: form.penalised], np.zeros(form.free)])
+        np.concatenate(
+            [form.cost[: form.penalised] / form.penalty[: form.penalised], np.zeros(form.free)]
+        )
     )
     if alpha.any():
         gradient -= np.einsum("ij,j->i", hessian, alpha)
 
     levels = np.zeros(form.free + 1)
-    state = (hessian.ravel(), hessian.diagonal().copy(), gradient, alpha, lower, upper, label, levels)
+    state = (
+        hessian.ravel(),
+        hessian.diagonal().copy(),
+        gradient,
+        alpha,
+        lower,
+        upper,
+        label,
+        levels,
+    )
     _, violation = _steps(*state, np.inf, 0)
     goal = max(1e-2 * settings.tol, _PROGRESS * violation) if settings.partial else settings.tol
     affordable, steps = size * max(100, size // 4), 0
@@ -71,12 +93,18 @@ def _best(scores: Any, positions: Any) -> tuple[float, int]:
 
 
 @inlined
-def _update(gradient: Any, hessian: Any, i: int, j: int, up: float, down: float, rise: Any, fall: Any) -> Any:
+def _update(
+    gradient: Any, hessian: Any, i: int, j: int, up: float, down: float, rise: Any, fall: Any
+) -> Any:
     """Apply a step to the gradient; find the row most eager to rise, and the most eager to fall."""
     size, numbers = len(gradient), load(_LANE_NUMBERS, 0)
     best, at, lowest = splat(_BLOCKED), splat(0.0), splat(_BLOCKED)
     for k in range(0, size, WIDTH):
-        g = load(gradient, k) - load(hessian, i * size + k) * up + load(hessian, j * size + k) * down
+        g = (
+            load(gradient, k)
+            - load(hessian, i * size + k) * up
+            + load(hessian, j * size + k) * down
+        )
         store(gradient, k, g)
         score = g + load(rise, k)
         at, best = where_greater(score, best, numbers + k, at), max(score, best)
@@ -137,8 +165,17 @@ def _steps(
                     break
                 if group == loose:
                     rising = highest > -lowest
-                    i = j = _partner(gradient, hessian, diagonal, -1, may_rise if rising else may_fall, -1.0 if rising else 1.0)
-                    new_i = new_j = min(max(alpha[i] + gradient[i] / max(diagonal[i], 1e-100), lower[i]), upper[i])
+                    i = j = _partner(
+                        gradient,
+                        hessian,
+                        diagonal,
+                        -1,
+                        may_rise if rising else may_fall,
+                        -1.0 if rising else 1.0,
+                    )
+                    new_i = new_j = min(
+                        max(alpha[i] + gradient[i] / max(diagonal[i], 1e-100), lower[i]), upper[i]
+                    )
                     up, down = new_i - alpha[i], 0.0
                 else:
                     j = _partner(gradient, hessian, diagonal, i, may_fall, 1.0)

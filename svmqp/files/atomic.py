@@ -17,6 +17,8 @@ def replacing(file: FilePath) -> Iterator[Path]:
     """A path with the same name to write to, which replaces ``file`` if the block succeeds."""
     target = Path(file).resolve()
     try:
+        if target.exists() and not target.is_file():
+            raise OSError("it is not a regular file")
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".svmqp-") as folder:
             yield (draft := Path(folder, target.name))
             with draft.open("rb+") as written:

@@ -8,9 +8,10 @@ import scipy.sparse as sp
 
 from svmqp.errors import InputError
 from svmqp.kernels.definitions import RBF, Kernel, Polynomial
-from svmqp.kernels.products import COMPILE_FROM, KernelProducts, scaled_both_sides
+from svmqp.kernels.products import KernelProducts, scaled_both_sides
 from svmqp.numerics.arrays import Floats, Indices, Matrix, dense, sample, take_rows, times
 from svmqp.numerics.factors import low_rank_factor, negative_eigenvalue
+from svmqp.numerics.limits import COMPILE_FROM
 from svmqp.numerics.maps import Picks
 from svmqp.numerics.points import centred, distinct_rows
 

@@ -22,12 +22,10 @@ from svmqp.numerics.arrays import (
     take_rows,
     times,
 )
+from svmqp.numerics.limits import COMPILE_FROM
 
 if TYPE_CHECKING:
     from svmqp.kernels.tiles import TiledLoops
-
-COMPILE_FROM = 1000
-"""Kernel work on at most this many points never loads the compiler."""
 
 _TILE_ROWS, _TILE_COLUMNS = 512, 1024
 _WIDEST_PANEL = 1 << 17

@@ -13,7 +13,7 @@ from svmqp.numerics.arrays import Floats, Indices, Matrix, flat_rows, is_dense
 from svmqp.numerics.lanes import WIDTH, compiled, exp, inlined, load, splat, store, total
 from svmqp.numerics.threads import run_in_slices
 
-_PANEL_ENTRIES = 1 << 16  # Half a megabyte of panels stays in a core's own cache.
+_PANEL_ENTRIES = 1 << 15  # A quarter megabyte of panels stays in a core's own cache.
 _SLICE_WORK = 4e6
 
 

@@ -77,6 +77,20 @@ def inner_products(left: Matrix, right: Matrix) -> Floats:
     return np.ascontiguousarray(dense(left @ right.T))
 
 
+def weighted_gram(matrix: Matrix, weights: Floats) -> Floats:
+    """``matrix.T @ diag(weights) @ matrix``, of which only the lower triangle may be filled."""
+    if not is_dense(matrix) and matrix.shape[0] * matrix.shape[1] < 30 * matrix.size:
+        matrix = dense(matrix)
+    if is_dense(matrix) and matrix.size > 1000 and weights.min() >= 0:
+        gram: Floats = blas.dsyrk(1.0, scale_rows(matrix, np.sqrt(weights)).T).T
+        return gram
+    weighted = scale_rows(matrix, weights)
+    if is_dense(matrix) and matrix.size > 1000:
+        gram = blas.dgemm(1.0, weighted.T, matrix.T, trans_b=1).T
+        return gram
+    return np.ascontiguousarray(dense(matrix.T @ weighted))
+
+
 def take_rows(matrix: Matrix, rows: Indices) -> Matrix:
     """A copy of some rows."""
     return matrix.take(rows, axis=0) if is_dense(matrix) else matrix[rows]

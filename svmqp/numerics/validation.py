@@ -24,7 +24,7 @@ def as_floats(value: Any, name: str, *, copy: bool = True) -> Floats:
         array = np.asarray(value)
         if array.dtype.kind in "cmM":
             raise TypeError(f"its type is {array.dtype}")
-        return np.array(array, dtype=np.float64, order="C", copy=copy or None)
+        return np.array(array, dtype=np.float64, order="C", copy=copy or None).view(np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold real numbers only: {error}") from None
 

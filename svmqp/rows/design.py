@@ -2,14 +2,31 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from svmqp.numerics.arrays import Floats, Indices, Matrix, join, scale_rows, take_rows, times
+from svmqp.numerics.arrays import (
+    Floats,
+    Indices,
+    Matrix,
+    dense,
+    flat_rows,
+    is_dense,
+    join,
+    scale_rows,
+    take_rows,
+    times,
+    weighted_gram,
+)
+from svmqp.numerics.limits import COMPILE_FROM
 from svmqp.numerics.maps import Picks
 
+NARROW = 16
+"""This many columns or fewer are simply kept dense."""
+
 _SMALL = 20_000
+_CHUNK_ENTRIES = 1 << 17
 
 
 class Columns(NamedTuple):
@@ -23,6 +40,17 @@ class Columns(NamedTuple):
         if self.picks is not None:
             return (self.picks if rows is None else self.picks.take(rows)).compose(self.values)
         return self.values if rows is None else take_rows(self.values, rows)
+
+
+class FlatDesign(NamedTuple):
+    """For compiled loops: row i is ``scale[i]`` times row ``sample[i]``, then ``beside[i]``."""
+
+    entries: Floats
+    indices: Any
+    starts: Indices
+    sample: Indices
+    scale: Floats
+    beside: Floats
 
 
 class Design:
@@ -43,23 +71,45 @@ class Design:
     @cached_property
     def matrix(self) -> Matrix:
         """The whole design, formed."""
-        return self._formed(None, self.height)
+        return self.rows()
 
-    def take(self, rows: Indices) -> Matrix:
+    def rows(self, rows: Indices | None = None) -> Matrix:
         """Some of the rows, formed."""
-        return self._formed(rows, len(rows))
-
-    def _formed(self, rows: Indices | None, height: int) -> Matrix:
         if not self.groups:
-            return np.zeros((height, 0))
-        if len(self.groups) == 1:
-            return self.groups[0].matrix(rows)
+            return np.zeros((self.height if rows is None else len(rows), 0))
         return join([group.matrix(rows) for group in self.groups], axis=1)
 
-    @property
+    def take(self, rows: Indices) -> "Design":
+        """The design of some rows, over a copy of their data."""
+        groups = []
+        for values, picks in self.groups:
+            if picks is None or len(rows) * self.width <= _SMALL:
+                groups.append(Columns(Columns(values, picks).matrix(rows)))
+            else:
+                picks = picks.take(rows)
+                copied = take_rows(values, picks.used_columns())
+                groups.append(Columns(copied, Picks(picks.scale, None, len(rows))))
+        return Design(groups, len(rows))
+
+    @cached_property
     def stored(self) -> int:
         """Roughly the number of entries that forming it would store."""
         return sum(g.values.size * self.height // max(g.values.shape[0], 1) for g in self.groups)
+
+    @cached_property
+    def is_dense(self) -> bool:
+        """Whether every group is."""
+        return all(is_dense(group.values) for group in self.groups)
+
+    @cached_property
+    def flat(self) -> FlatDesign:
+        """The design as plain arrays."""
+        values, picks = self.groups[0]
+        if self.width - values.shape[1] > NARROW:
+            values, picks = self.matrix, None
+        picks = picks or Picks.identity(self.height)
+        beside = np.ascontiguousarray(dense(self.split(values.shape[1])[1].matrix))
+        return FlatDesign(*flat_rows(values), picks.used_columns(), picks.scale, beside)
 
     def split(self, column: int) -> tuple["Design", "Design"]:
         """The columns before ``column``, and the rest."""
@@ -104,7 +154,27 @@ class Design:
     def transposed_times(self, alpha: Floats) -> Floats:
         """``M.T @ alpha``."""
         parts = [
-            times(values.T, alpha if picks is None else picks.transposed_times(alpha))
-            for values, picks in self.groups
+            times(transposed, alpha if picks is None else picks.transposed_times(alpha))
+            for transposed, picks in self._transposed
         ]
         return parts[0] if len(parts) == 1 else np.concatenate([np.zeros(0), *parts])
+
+    @cached_property
+    def _transposed(self) -> list[tuple[Matrix, Picks | None]]:
+        return [(values.T, picks) for values, picks in self.groups]
+
+    def gram(self, weights: Floats, rows: Indices | None = None) -> Floats:
+        """``Mᵀ diag(weights) M`` over some rows, of which only the lower triangle may be filled."""
+        if rows is None and self.is_dense and self.stored <= 4 * _CHUNK_ENTRIES:
+            return weighted_gram(self.matrix, weights)
+        rows = np.arange(self.height) if rows is None else rows
+        if not self.is_dense and self.height > COMPILE_FROM and len(self.flat.indices):
+            from svmqp.rows.sparse_gram import sparse_gram
+
+            return sparse_gram(tuple(self.flat), rows, weights, self.width)
+        chunk = max(_CHUNK_ENTRIES // self.width, 4 * self.width)
+        gram = weighted_gram(self.rows(rows[:chunk]), weights[:chunk])
+        for start in range(chunk, len(rows), chunk):
+            some = slice(start, start + chunk)
+            gram += weighted_gram(self.rows(rows[some]), weights[some])
+        return gram

@@ -165,7 +165,7 @@ class RowForm:
             self.lower[rows],
             self.upper[rows],
             self.curvature[rows],
-            Design.of(self.design.take(rows)),
+            self.design.take(rows),
             self.penalty,
             self.cost,
             tuple(block.take(rows) for block in self.kernels),

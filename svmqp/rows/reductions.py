@@ -122,12 +122,19 @@ class Merged:
         return Point(self._sum.transposed_times(point.alpha), point.x)
 
     def undo(self, point: Point) -> Point:
-        """A point of the merged problem, with each multiplier shared out by weight."""
+        """A point of the merged problem, with each multiplier on as few repeats as can hold it."""
         if self.form.size == self._original.size:
             return point
-        alpha, plain = self._sum.times(point.alpha), self._plain
-        low, high = (self._sum.times(end)[plain] for end in (self.form.lower, self.form.upper))
-        filled = (alpha[plain] - low) / (high - low)
-        lower, upper = self._original.lower[plain], self._original.upper[plain]
-        alpha[plain] = (1 - filled) * lower + filled * upper
+        alpha, plain = self._sum.times(point.alpha), self._plain.nonzero()[0]
+        rows = plain[self._sum.used_columns()[plain].argsort(kind="stable")]
+        merged = self._sum.used_columns()[rows]
+        lower, upper = self._original.lower[rows], self._original.upper[rows]
+        whole = (self.form.upper - self.form.lower)[merged]
+        # In shares of the merged range, so that one running sum serves all groups.
+        share = (upper - lower) / whole
+        before = share.cumsum() - share
+        before -= before[merged.searchsorted(merged)]
+        filled = (alpha[rows] - self.form.lower[merged]) / whole
+        part = np.where((filled <= 0) | (filled >= 1), filled, (filled - before) / share).clip(0, 1)
+        alpha[rows] = (1 - part) * lower + part * upper
         return Point(alpha, point.x)

@@ -12,9 +12,8 @@ from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.linalg import blas
 
-from svmqp.numerics.arrays import Floats, Matrix, dense, is_dense, scale_rows, times
+from svmqp.numerics.arrays import Floats, Matrix, dense
 from svmqp.numerics.factors import cholesky_solver
 from svmqp.numerics.limits import require_memory
 from svmqp.rows.form import RowForm
@@ -22,21 +21,6 @@ from svmqp.rows.form import RowForm
 SaddleSolver = Callable[[Floats, Floats], tuple[Floats, Floats]]
 
 _LARGEST_DENSE = 3000
-
-
-def weighted_gram(matrix: Matrix, weights: Floats) -> Floats:
-    """``Mᵀ diag(weights) M``, of which only the lower triangle may be filled."""
-    rows, columns = matrix.shape
-    if not matrix.size:
-        return np.zeros((columns, columns))
-    if not is_dense(matrix) and matrix.size > 20_000 and rows > 1000:
-        from svmqp.numerics.sparse_loops import sparse_gram
-
-        return sparse_gram(matrix.data, matrix.indices, matrix.indptr, weights, columns)
-    weighted = scale_rows(matrix, np.sqrt(weights))
-    if is_dense(matrix) or rows * columns < 20 * matrix.size:
-        return np.asarray(blas.dsyrk(1.0, dense(weighted).T).T)
-    return np.ascontiguousarray(dense(weighted.T @ weighted))
 
 
 def sparse_saddle_solver(top: Matrix, side: Matrix, bottom: Floats) -> SaddleSolver:
@@ -74,10 +58,11 @@ class SaddleSystem:
     def factor(self, theta: Floats) -> SaddleSolver:
         """A solver ``(a, b) -> (Δα, Δx)`` for θ > 0; raises ``ArithmeticError`` if there is none."""
         form = self._form
-        if not form.kernels and not is_dense(design := form.design.matrix):
-            smaller = form.design.width if self.by_columns else form.size
-            if smaller > _LARGEST_DENSE and design.size < 10 * smaller:
-                return sparse_saddle_solver(sp.diags_array(theta), design, form.penalty)
+        design = form.design
+        if not form.kernels and not design.is_dense:
+            smaller = design.width if self.by_columns else form.size
+            if smaller > _LARGEST_DENSE and design.stored < 10 * smaller:
+                return sparse_saddle_solver(sp.diags_array(theta), design.matrix, form.penalty)
         return self._by_columns(theta) if self.by_columns else self._by_rows(theta)
 
     def factor_scaled(self, theta: Floats) -> SaddleSolver:
@@ -85,17 +70,14 @@ class SaddleSystem:
         return self.factor(np.maximum(theta, 1e-11 if self.by_columns else 1e-14))
 
     def _by_columns(self, theta: Floats) -> SaddleSolver:
-        design, penalty = self._form.design.matrix, self._form.penalty
+        design, penalty = self._form.design, self._form.penalty
         require_memory(16 * len(penalty) ** 2, f"a Newton step in {len(penalty):,} unknowns")
         weights = 1 / theta
-        solve_normal, transposed = (
-            cholesky_solver(weighted_gram(design, weights), penalty),
-            design.T,
-        )
+        solve_normal = cholesky_solver(design.gram(weights), penalty)
 
         def solve(a: Floats, b: Floats) -> tuple[Floats, Floats]:
-            dx = solve_normal(times(transposed, weights * a) - b)
-            return weights * (a - times(design, dx)), dx
+            dx = solve_normal(design.transposed_times(weights * a) - b)
+            return weights * (a - design.times(dx)), dx
 
         return solve
 

@@ -38,7 +38,9 @@ class Scaled:
             form.lower / objective,
             form.upper / objective,
             form.curvature * objective,
-            Design([*untouched.groups, Columns(scale_columns(rest.matrix, column_units))], form.size),
+            Design(
+                [*untouched.groups, Columns(scale_columns(rest.matrix, column_units))], form.size
+            ),
             form.penalty * self._x_units**2 / objective,
             form.cost * self._x_units / objective,
             tuple(replace(block, weight=block.weight / objective) for block in form.kernels),

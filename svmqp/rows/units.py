@@ -28,12 +28,14 @@ class Units:
         residual: A typical residual: 1 for classification, the targets' size for regression.
         slope: A typical loss's slope at that residual (about C); infinite if there are no losses.
         stiffness: A typical diagonal entry of the dual's Hessian.
+        columns: The mean square of each column of the design, never zero.
         rows: With constraints, the size of each row's terms, against which violations count.
     """
 
     residual: float
     slope: float
     stiffness: float
+    columns: Floats
     rows: Floats | None
 
     @classmethod
@@ -42,7 +44,7 @@ class Units:
         losses: Indices | slice = slice(None)
         if form.hard is not None and not form.hard.all():
             losses = np.flatnonzero(~form.hard)
-        some = form.design.take(sample(np.arange(form.size)[losses], _SAMPLED_ROWS))
+        some = form.design.rows(sample(np.arange(form.size)[losses], _SAMPLED_ROWS))
         column_sizes = column_squares(some) / some.shape[0]
         count = form.penalised
         stiffness = float((column_sizes[:count] / form.penalty[:count]).sum())
@@ -64,7 +66,9 @@ class Units:
             for each in lengths:
                 rows = np.maximum(rows, each / (typical(each[losses]) or typical(each) or 1.0))
             rows = residual * np.where(rows > 0, rows, 1.0)
-        return cls(residual, slope or np.inf, stiffness, rows)
+        if not column_sizes.all():
+            column_sizes[column_sizes == 0] = column_sizes[column_sizes > 0].min(initial=1.0)
+        return cls(residual, slope or np.inf, stiffness, column_sizes, rows)
 
     @property
     def multiplier(self) -> float:

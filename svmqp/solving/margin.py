@@ -1,117 +1,232 @@
 """Locate the margin of a tall linear problem by Newton steps on smoothed losses.
 
-This is the method of multipliers. Each loss gets a quadratic zone of some width about its kink,
-which makes the objective smooth in the few unknowns. The width then narrows until few rows are
-left inside, and only those need a QP.
+This is the method of multipliers. Each loss gets a quadratic zone at its kink, which makes the
+objective smooth in the few unknowns. The zone narrows until few rows are left inside, and only
+those need a QP. Wide zones are solved on a sample, and narrow ones on the rows nearby.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from svmqp.numerics.arrays import Floats, Indices, dot
+from svmqp.numerics.arrays import Floats, Indices, Mask, dot
 from svmqp.numerics.factors import cholesky_solver
+from svmqp.rows.design import Design
 from svmqp.rows.form import Point, RowForm
-from svmqp.rows.saddle import weighted_gram
 from svmqp.rows.units import Units
 
 _NARROWING = 0.25
-_CHUNK_ENTRIES = 1 << 20
+_THINNING = 8
+_NARROWEST = 1e-6
 
 
 def locate_margin(
     form: RowForm, units: Units, start: Point | None, band: int, give_up: Callable[[], bool]
 ) -> Point:
     """A nearly optimal point, with about ``band`` or fewer multipliers off their bounds."""
-    span = form.upper - form.lower
-    reach = np.where((span > 0) & (span < np.inf), span, min(units.slope, 100 * units.multiplier))
-    point, width = (form.origin(), 2.0) if start is None else (start, 0.125)
-    for _ in range(14):
-        theta = width * units.residual / reach
+    x, width = (np.zeros(len(form.penalty)), 3.0) if start is None else (start.x, 0.1)
+    strides = [1]
+    while start is None and form.size > _THINNING * strides[-1] * max(500, 25 * len(x)):
+        strides.append(_THINNING * strides[-1])
+    for stride in reversed(strides[1:]):
+        rows = np.arange(0, form.size, stride + 1)
+        share = len(rows) / form.size
+        sample = form.take(rows).changed(penalty=share * form.penalty, cost=share * form.cost)
+        search = _Smoothed(sample, units, x, width, give_up)
+        search.narrow(max(15 * len(x), len(rows) * 0.1))
+        x, width = search.x, search.width
+    search = _Smoothed(form, units, x, width, give_up)
+    search.narrow(band)
+    return search.finish()
+
+
+class _InPlay(NamedTuple):
+    """The rows that may still move, and the linear cost with all the others' pull in it."""
+
+    rows: slice | Indices
+    design: Design
+    lower: Floats
+    upper: Floats
+    cost: Floats
+
+
+class _Smoothed:
+    """The smoothed problem at ``x``, with the rows far from their zone at rest on their bound.
+
+    A row's multiplier is ``(θ centre + r) / (θ + d)``, clipped to its bounds. The spring θ is as
+    stiff as makes the zone ``width`` residual units wide.
+    """
+
+    def __init__(
+        self, form: RowForm, units: Units, x: Floats, width: float, give_up: Callable[[], bool]
+    ) -> None:
+        self._form, self._units, self._give_up, self.x, self.width = form, units, give_up, x, width
+        span = form.upper - form.lower
+        if 0 < span.min() <= span.max() < np.inf:
+            self._centre = form.lower + 0.5 * span
+        else:
+            boxed = (span > 0) & (span < np.inf)
+            self._centre = form.least_slopes() + np.where(boxed, 0.5 * span, 0.0)
+            span[~boxed] = min(units.slope, 100 * units.multiplier)
+        self._stiffness = units.residual / span
         if form.curved:
-            theta[form.curvature > 0] = 0.0
-        point, inside = _minimise(form, theta, point, give_up)
-        kinks = len(inside) - np.count_nonzero(form.curvature[inside])
-        if kinks <= band or give_up():
-            break
-        width *= _NARROWING
-    return point
+            self._stiffness[form.curvature > 0] = 0.0
+        self._damping, self._alpha = 0.0, self._centre.copy()
+        self._wake()
 
+    def narrow(self, band: float) -> None:
+        """Solve with ever narrower zones, until about ``band`` kinks are inside theirs."""
+        before = np.inf
+        while True:
+            inside = self._minimise()
+            if self._form.curved:
+                inside = inside & (self._form.curvature[self._play.rows] == 0)
+            kinks = np.count_nonzero(inside)
+            # Repeated rows can keep the count up for ever.
+            if kinks <= band * (3 if kinks > 0.8 * before else 1):
+                return
+            if self.width < _NARROWEST or self._give_up():
+                return
+            self._centre[self._play.rows] = self._alpha[self._play.rows]
+            self.width, before = _NARROWING * self.width, kinks
+            self._attach()
 
-def _minimise(
-    form: RowForm, theta: Floats, start: Point, give_up: Callable[[], bool]
-) -> tuple[Point, Indices]:
-    """Minimise the objective with multipliers tied to ``start`` by springs of stiffness θ."""
-    design, x = form.design, start.x
-    give = 1 / (theta + form.curvature)
-    wanted = (form.target - design.times(x) + theta * start.alpha) * give
-    alpha = _clipped(form, wanted)
-    first_decrease = None
-    for _ in range(30):
-        inside = (alpha == wanted).nonzero()[0]
-        smooth_part = form.cost + form.penalty * x
-        gradient = smooth_part - design.transposed_times(alpha)
-        step = _newton_step(form, inside, give, gradient)
-        decrease = -dot(gradient, step)
-        first_decrease = first_decrease or decrease
-        if not decrease > 0 or give_up():
-            break
-        moved = design.times(step)
-        shift = moved * give
-        pull, stiffness = dot(smooth_part, step), dot(step, form.penalty * step)
+    def finish(self) -> Point:
+        """The point, once hardly any resting row would leave its bound."""
+        for _ in range(3):
+            if isinstance(self._play.rows, slice) or self._give_up():
+                break
+            in_play = self._play.rows
+            self._wake()
+            moved = self._clipped(self._wanted) != self._alpha
+            moved[in_play] = False
+            if np.count_nonzero(moved) <= 5:
+                break
+            self._minimise()
+        return Point(self._alpha, self.x)
 
-        def slope(length: float) -> float:
-            nonlocal alpha
-            alpha = _clipped(form, wanted - length * shift)  # noqa: B023
-            return pull + length * stiffness - dot(alpha, moved)  # noqa: B023
+    def _wake(self) -> None:
+        """Put every row back in play."""
+        form = self._form
+        self._play = _InPlay(slice(None), form.design, form.lower, form.upper, form.cost)
+        self._residual = form.target - form.design.times(self.x)
+        self._anchor, self._reach = self._residual, np.inf
+        self._attach()
 
-        length = _line_search(slope, -decrease)
-        x = x + length * step
-        wanted -= length * shift
-        # Converged when the step moves the multipliers inside by a small part of their range.
-        if (
-            abs(length - 1) < 0.3
-            and decrease < 1e-2 * dot(alpha[inside], alpha[inside] / give[inside]) * 1e-1
-        ):
-            break
-    return Point(alpha, x), (alpha == wanted).nonzero()[0]
-
-
-def _clipped(form: RowForm, values: Floats) -> Floats:
-    clipped = np.maximum(values, form.lower)
-    return np.minimum(clipped, form.upper, out=clipped)
-
-
-def _newton_step(form: RowForm, inside: Indices, give: Floats, gradient: Floats) -> Floats:
-    size = len(gradient)
-    hessian, chunk = (
-        np.zeros((size, size)),
-        max(_CHUNK_ENTRIES * form.size // form.design.stored, size),
-    )
-    few = len(inside) < 2 * size
-    for start in range(0, len(inside), chunk):
-        rows = inside[start : start + chunk]
-        hessian += weighted_gram(form.design.take(rows), give[rows])
-    if few:  # Too few rows hold the unknowns, so let the others lend a little curvature.
-        rows = np.arange(0, form.size, max(1, form.size // (4 * size)))
-        hessian += weighted_gram(form.design.take(rows), give[rows] * (1e-4 * size / len(rows)))
-    return cholesky_solver(hessian, form.penalty)(-gradient)
-
-
-def _line_search(slope: Callable[[float], float], initial: float) -> float:
-    """A length at which an increasing slope has lost most of its size. It is tried last."""
-    low, low_slope, high, high_slope, length = 0.0, initial, np.inf, np.inf, 1.0
-    for trial in range(40):
-        value = slope(length)
-        if abs(value) <= -0.2 * initial or trial == 39:
-            break
-        if value < 0:
-            low, low_slope = length, value
+    def _attach(self) -> None:
+        """Work out the springs of the rows in play, after their centres or the width changed."""
+        rows = self._play.rows
+        theta = self.width * self._stiffness[rows]
+        if self._form.curved:
+            self._give = 1 / (theta + self._form.curvature[rows])
+            self._wanted = (theta * self._centre[rows] + self._residual) * self._give
         else:
-            high, high_slope = length, value
-        if high == np.inf:
-            length *= min(initial / (initial - value), 10.0) if value > initial else 10.0
+            self._give = np.reciprocal(theta, out=theta)
+            self._wanted = self._centre[rows] + self._residual * self._give
+        self._hessian: tuple[Floats, Indices, Mask] | None = None
+
+    def _minimise(self) -> Mask:
+        """Newton steps at one width. Returns which of the rows in play are inside their zone."""
+        penalty, zone = self._form.penalty, self.width * self._units.residual
+        alpha = self._clipped(self._wanted)
+        for _ in range(40):
+            smooth_part = self._play.cost + penalty * self.x
+            gradient = smooth_part - self._play.design.transposed_times(alpha)
+            step = self._newton_step(alpha == self._wanted, gradient)
+            slope = dot(gradient, step)
+            if not slope < 0 or self._give_up():
+                break
+            moved = self._play.design.times(step)
+            spread = _root_mean_square(moved)
+            longest = min(self._reach / spread, 1e3) if spread else 1.0
+            line = dot(smooth_part, step), dot(step, penalty * step), moved
+            length, alpha = self._advance(*line, slope, longest)
+            self.x, self._residual = self.x + length * step, self._residual - length * moved
+            if length < 0.3:  # Some direction has too few rows inside to hold it.
+                self._damping = min(max(10 * self._damping, 1e-5), 0.1)
+            elif length > 0.8:
+                self._damping *= 0.1
+            if (
+                self._reach < np.inf
+                and _root_mean_square(self._residual - self._anchor) > 0.5 * self._reach
+            ):
+                self._wake()
+                alpha = self._clipped(self._wanted)
+                continue
+            if length > 0.3:
+                alpha = self._rest(alpha, 4 * spread * max(length, 1.0) + 0.5 * zone)
+            settled = 1e-7 * self._units.residual if self._form.curved else 0.1 * zone
+            if spread * max(length, 1.0) < settled:
+                break
+        self._alpha[self._play.rows] = alpha
+        return np.asarray(alpha == self._wanted)
+
+    def _advance(
+        self, pull: float, stiffness: float, moved: Floats, initial: float, longest: float
+    ) -> tuple[float, Floats]:
+        """Move along a line until the objective's slope has lost most of its initial size."""
+        shift = moved * self._give
+        low, low_slope, high, high_slope, length = 0.0, initial, np.inf, np.inf, min(longest, 1.0)
+        for trial in range(30):
+            wanted = self._wanted - length * shift
+            alpha = self._clipped(wanted)
+            slope = pull + length * stiffness - dot(alpha, moved)
+            if abs(slope) <= -0.2 * initial or (slope < 0 and length == longest) or trial == 29:
+                break
+            if slope < 0:
+                low, low_slope = length, slope
+            else:
+                high, high_slope = length, slope
+            if high == np.inf:
+                length = min(length / max(1 - slope / initial, 0.1), longest)
+            else:
+                share = low_slope / (low_slope - high_slope)
+                length = low + (high - low) * min(max(share, 0.1), 0.9 if trial < 2 else 0.5)
+        self._wanted = wanted
+        return length, alpha
+
+    def _rest(self, alpha: Floats, reach: float) -> Floats:
+        """Hold the rows further than ``reach`` from their zone, if that is worth a copy."""
+        play = self._play
+        if len(alpha) < 2000:
+            return alpha
+        near = np.abs(self._wanted - alpha) <= reach * self._give
+        if not 0 < np.count_nonzero(near) < 0.4 * len(near):
+            return alpha
+        keep, resting = near.nonzero()[0], np.where(near, 0.0, alpha)
+        self._alpha[play.rows] = alpha
+        self._centre[play.rows] = np.where(near, self._centre[play.rows], alpha)
+        self._play = _InPlay(
+            keep if isinstance(play.rows, slice) else play.rows[keep],
+            play.design.take(keep),
+            play.lower[keep],
+            play.upper[keep],
+            play.cost - play.design.transposed_times(resting),
+        )
+        self._wanted, self._give = self._wanted[keep], self._give[keep]
+        self._anchor = self._residual = self._residual[keep]
+        self._reach, self._hessian = min(self._reach, reach), None
+        return alpha[keep]
+
+    def _clipped(self, values: Floats) -> Floats:
+        clipped = np.maximum(values, self._play.lower)
+        return np.minimum(clipped, self._play.upper, out=clipped)
+
+    def _newton_step(self, inside: Mask, gradient: Floats) -> Floats:
+        design, count = self._play.design, np.count_nonzero(inside)
+        changed = None if self._hessian is None else (inside != self._hessian[1]).nonzero()[0]
+        if self._hessian is not None and changed is not None and 2 * len(changed) < count:
+            signed = np.where(inside[changed], 1.0, -1.0) * self._give[changed]
+            hessian = self._hessian[0] + design.gram(signed, changed)
         else:
-            share = low_slope / (low_slope - high_slope)
-            length = low + (high - low) * min(max(share, 0.1), 0.9 if trial < 2 else 0.5)
-    return length
+            rows = inside.nonzero()[0]
+            hessian = design.gram(self._give[rows], rows)
+        self._hessian, diagonal = (hessian, inside), self._form.penalty
+        if damping := max(self._damping, 1e-5 * (count < len(gradient))):
+            diagonal = diagonal + damping * self._give.sum() * self._units.columns
+        return cholesky_solver(hessian, diagonal)(-gradient)
+
+
+def _root_mean_square(values: Floats) -> float:
+    return float((dot(values, values) / len(values)) ** 0.5)

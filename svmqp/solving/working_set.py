@@ -26,7 +26,6 @@ LARGEST_WORKING_SET = 4096
 """The most rows in a kernel sub-problem, whose dense matrix then takes 134 MB."""
 
 
-
 def solve_by_working_sets(
     form: RowForm, units: Units, runner: Runner, start: Point | None
 ) -> Proof:

@@ -1,0 +1,32 @@
+"""A compiled ``Mᵀ diag(weights) M`` for sparse rows, which SciPy has no fast form of."""
+
+from typing import Any
+
+import numpy as np
+
+from svmqp.numerics.arrays import Floats
+from svmqp.numerics.lanes import compiled
+
+
+@compiled
+def sparse_gram(flat: Any, rows: Any, weights: Any, size: int) -> Floats:
+    """The lower triangle for some rows of a ``FlatDesign``, whose indices may be in any order."""
+    entries, indices, starts, sample, scale, beside = flat
+    gram, first_beside = np.zeros((size, size)), size - beside.shape[1]
+    for at, row in enumerate(rows):
+        first, last = np.uintp(starts[sample[row]]), np.uintp(starts[sample[row] + 1])
+        weight = weights[at] * scale[row] ** 2
+        for k in range(first, last):
+            line, weighted = gram[np.uint32(indices[k])], weight * entries[k]
+            for m in range(first, k + np.uintp(1)):
+                line[np.uint32(indices[m])] += weighted * entries[m]
+        for j in range(beside.shape[1]):
+            line, weighted = gram[first_beside + j], weights[at] * beside[row, j]
+            for m in range(first, last):
+                line[np.uint32(indices[m])] += weighted * scale[row] * entries[m]
+            for m in range(j + 1):
+                line[first_beside + m] += weighted * beside[row, m]
+    for i in range(first_beside):
+        for j in range(i):
+            gram[i, j] += gram[j, i]
+    return gram
