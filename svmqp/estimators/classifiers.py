@@ -1,6 +1,5 @@
 """``SVC`` and ``NuSVC``."""
 
-import warnings
 from functools import partial
 from typing import Any, Self
 
@@ -13,13 +12,12 @@ from sklearn.utils.metaestimators import available_if
 from svmqp.errors import InputError
 from svmqp.estimators.base import as_points
 from svmqp.estimators.kernel_machine import KernelChoice, KernelMachine
-from svmqp.modelling.families import classification, nu_classification, regression
-from svmqp.modelling.problem import Problem
-from svmqp.modelling.targets import class_totals
+from svmqp.estimators.nu_pairs import NuPairs
+from svmqp.modelling.families import classification
 from svmqp.numerics.arrays import Floats, Matrix
 from svmqp.numerics.validation import as_choice, as_number
 from svmqp.solving.backend import Backend
-from svmqp.solving.multiclass import MulticlassProblem, Task
+from svmqp.solving.multiclass import MulticlassProblem
 from svmqp.solving.multiclass_predictor import models_of_classes
 
 _CALIBRATION_FOLDS = 5
@@ -185,35 +183,4 @@ class NuSVC(_PairwiseClassifier):
         self._store(locals())
 
     def _problem(self, X: Any, y: Any, **arguments: Any) -> MulticlassProblem:
-        return _NuPairs(as_number(self.nu, "nu", "(0, 1]"), X, y, **arguments)
-
-
-class _NuPairs(MulticlassProblem):
-    """ν-classification, where class weights may let one class of a pair outweigh the other.
-
-    Once the lighter class has under ν/2 of the weight, the objective falls without end as f/ρ
-    tends to the heavier class's sign. That constant is the model. A ν that the data cannot meet
-    even without class weights is refused.
-    """
-
-    def __init__(self, nu: float, X: Any, y: Any, **arguments: Any) -> None:
-        super().__init__(partial(nu_classification, nu=nu), X, y, **arguments)
-        self._nu = nu
-
-    def binary(self, task: Task) -> Problem:
-        totals = class_totals(task.signs, task.weights)
-        own = None if self.labels.weights is None else self.labels.weights[task.rows]
-        most = _largest_nu(totals)
-        if not most * (1 + 1e-14) < self._nu <= _largest_nu(class_totals(task.signs, own)):
-            return super().binary(task)
-        warnings.warn(
-            f"class_weight leaves one class of a pair too little weight for nu={self._nu:g}, so "
-            f"the heavier class always wins that pair; a boundary needs nu of at most {most:.3g}",
-            stacklevel=5,
-        )
-        constant = np.full(len(task.rows), np.sign(totals[1] - totals[0]))
-        return regression(self.points_of(task), constant, epsilon=0.5, kernel=self.kernel)
-
-
-def _largest_nu(totals: Floats) -> float:
-    return float(2 * totals.min() / totals.sum())
+        return NuPairs(as_number(self.nu, "nu", "(0, 1]"), X, y, **arguments)

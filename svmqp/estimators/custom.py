@@ -111,6 +111,8 @@ class CustomSVM(CertifiedEstimator):
                 raise InputError(f"build must return a Problem with a Function, not {problem!r}")
             solutions.append(self._solve(problem, model))
             self._predictors.append(_predictor(problem, solutions[-1]))
+        if self.task == "outliers":
+            self.offset_ = -self._predictors[0].function.b
         self.n_iter_ = max(solution.iterations for solution in solutions)
         self._report(solutions)
         return self
@@ -119,6 +121,11 @@ class CustomSVM(CertifiedEstimator):
     def decision_function(self, X: Any) -> Floats:
         """The function at each row; for more than two classes, a column for each."""
         return self._values(X)
+
+    @available_if(lambda self: self.task == "outliers")  # type: ignore[untyped-decorator]
+    def score_samples(self, X: Any) -> Floats:
+        """``decision_function`` without its offset."""
+        return self._values(X) + self.offset_
 
     def predict(self, X: Any) -> Any:
         """For each row a label, a value, or +1 for an inlier and −1 for an outlier."""
@@ -142,7 +149,9 @@ class CustomSVM(CertifiedEstimator):
 
     def _keywords(self) -> dict[str, inspect.Parameter]:
         """The arguments of ``build`` after the data."""
-        found = inspect.signature(self.build).parameters if callable(self.build) else {}
+        if not callable(self.build):
+            return {}
+        found = inspect.signature(self.build).parameters
         own = {"sample_weight", *self._get_param_names()}
         after_data = list(found.items())[1 if self.task == "outliers" else 2 :]
         return {name: each for name, each in after_data if name not in own}

@@ -53,15 +53,15 @@ class KernelMachine(CertifiedEstimator):
         self._objects = None
         if not callable(self.kernel) or isinstance(self.kernel, Kernel) or _is_numeric(X):
             return X
-        count = X.shape[0] if hasattr(X, "shape") else len(X)
-        require_memory(24.0 * count**2, "the kernel matrix", "pass X as an array of numbers")
+        require_memory(
+            24.0 * _shape(X)[0] ** 2, "the kernel matrix", "pass X as an array of numbers"
+        )
         self._objects = X.tocsr() if sp.issparse(X) else X
         return self.kernel(X, X)
 
     def _new_data(self, X: Any) -> Any:
         if self.__sklearn_is_fitted__() and self._objects is not None and callable(self.kernel):
-            count = X.shape[0] if hasattr(X, "shape") else len(X)
-            gram = np.zeros((count, self.shape_fit_[0]))
+            gram = np.zeros((_shape(X)[0], self.shape_fit_[0]))
             if len(self.support_):
                 values = self.kernel(X, self._objects)
                 gram[:, self.support_] = values.toarray() if sp.issparse(values) else values
@@ -90,7 +90,7 @@ class KernelMachine(CertifiedEstimator):
 
     def _describe(self, X: Any, support: Indices, dual: Floats, kept: Matrix | None) -> None:
         """Set the attributes about support vectors, sharing the predictor's copy if it has one."""
-        self.shape_fit_: tuple[int, ...] = X.shape
+        self.shape_fit_: tuple[int, ...] = _shape(X if self._objects is None else self._objects)
         self.support_: Any = support.astype(np.int32)
         given = self.kernel in ("precomputed", Precomputed()) or (
             callable(self.kernel) and not isinstance(self.kernel, Kernel)
@@ -138,6 +138,10 @@ def _variance(matrix: Matrix, weights: Floats | None) -> float:
 def _sparse(matrix: Matrix) -> Any:
     as_array = get_config().get("sparse_interface") == "sparray"
     return sp.csr_array(matrix) if as_array else sp.csr_matrix(matrix)
+
+
+def _shape(X: Any) -> tuple[int, ...]:
+    return tuple(X.shape) if hasattr(X, "shape") else (len(X),)
 
 
 def _is_numeric(X: Any) -> bool:

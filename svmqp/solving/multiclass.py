@@ -34,8 +34,9 @@ _ALWAYS_WEIGHTS = 1 << 24
 
 
 class Task(NamedTuple):
-    """One binary problem: its rows in the data, their sides, and their weights."""
+    """One binary problem: its name in messages, its rows in the data, their sides and weights."""
 
+    name: str
     rows: Indices
     signs: Floats
     weights: Floats | None
@@ -98,12 +99,14 @@ class MulticlassProblem:
         factors = 1.0 if negative is None else labels.factors[negative], labels.factors[positive]
         if factors != (1, 1):
             weights = np.where(signs < 0, *factors) * (1.0 if weights is None else weights)
-        return Task(rows, signs, weights)
+        other = "the rest" if negative is None else f"class {labels.classes[negative]}"
+        return Task(f"class {labels.classes[positive]} against {other}", rows, signs, weights)
 
-    def binary(self, task: Task) -> Problem:
-        """The binary problem on some rows."""
+    def run(self, task: Task, options: Options, start: Solution | None) -> Solution:
+        """Build and solve the binary problem on some rows."""
         points = self.points_of(task)
-        return self.family(points, task.signs, kernel=self.kernel, sample_weight=task.weights)
+        problem = self.family(points, task.signs, kernel=self.kernel, sample_weight=task.weights)
+        return run_from(problem, options, start)
 
     def points_of(self, task: Task) -> Points:
         """The data of some rows."""
@@ -112,12 +115,6 @@ class MulticlassProblem:
             matrix = take_rows(matrix, task.rows)
             matrix = matrix[:, task.rows] if isinstance(self.kernel, Precomputed) else matrix
         return Points(matrix, None)
-
-    def name(self, model: int) -> str:
-        """What messages call a model."""
-        classes, (negative, positive) = self.labels.classes, self.sides[model]
-        other = "the rest" if negative is None else f"class {classes[negative]}"
-        return f"class {classes[positive]} against {other}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,11 +192,11 @@ def run_multiclass(
             own = replace(options, time_limit=max(left, 1e-6))
         start = starts[model] if starts and len(starts) == total else None
         try:
-            solution = run_from(problem.binary(task), own, start)
+            solution = problem.run(task, own, start)
         except (InputError, InfeasibleError) as error:
             if total == 1:
                 raise
-            raise type(error)(f"{problem.name(model)}: {error}") from None
+            raise type(error)(f"{task.name}: {error}") from None
         collected.add(model, task, solution)
         solutions.append(without_data(solution, as_start=starts is not None))
         if progress is not None:

@@ -5,7 +5,21 @@ import svmqp as sq
 from svmqp.estimators import SVC, SVR, CustomSVM, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
 
 
-@pytest.mark.filterwarnings("ignore:class_weight leaves one class")
+def classifier(X, y, C=1.0, sample_weight=None):
+    f = sq.Function(sq.RBF(0.5))
+    return sq.Problem(sq.squared_norm(f) + C * sq.hinge(y * f(X), weights=sample_weight))
+
+
+def regressor(X, y, C=1.0, sample_weight=None):
+    f = sq.Function()
+    return sq.Problem(sq.squared_norm(f) + C * sq.huber(y - f(X), 1.0, weights=sample_weight))
+
+
+def ball(X, nu=0.3, sample_weight=None):
+    return sq.one_class(X, nu, kernel=sq.RBF(0.5), sample_weight=sample_weight)
+
+
+@pytest.mark.filterwarnings("ignore:class . against class")
 @parametrize_with_checks(
     [
         SVC(),
@@ -15,7 +29,9 @@ from svmqp.estimators import SVC, SVR, CustomSVM, LinearSVC, LinearSVR, NuSVC, N
         OneClassSVM(),
         LinearSVC(),
         LinearSVR(),
-        CustomSVM(sq.classification),
+        CustomSVM(classifier),
+        CustomSVM(regressor, task="regression"),
+        CustomSVM(ball, task="outliers"),
     ]
 )
 def test_scikit_learn_check(estimator, check):
