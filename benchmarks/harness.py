@@ -101,18 +101,21 @@ class Bench:
     def _at_its_best(
         self, key: str, case: str, peer: Contender, judge: Judging | None, cap: float
     ) -> Result:
-        attempt = partial(self._attempt, case, peer, judge)
-        settings = self._known().get(key) if peer.settings or peer.alternatives else {}
-        if settings is None:
-            found = best_result(
-                partial(attempt, _SEARCH_BUDGET), peer.settings, peer.alternatives, cap
-            )
-            settings = found.settings
-            if self.settings_file and not found.timing.failure:
-                self.settings_file.write_text(json.dumps(self._known() | {key: settings}, indent=1))
-            if found.timing.seconds >= _BUDGET or self.cpu_time:
-                return found
-        return attempt(_BUDGET, settings, cap)
+        """Use the known settings. A search that a cap cut short goes on if they fall short."""
+        attempt, first = partial(self._attempt, case, peer, judge), peer.settings
+        if not (peer.settings or peer.alternatives):
+            return attempt(_BUDGET, {}, cap)
+        if (known := self._known().get(key)) is not None:
+            was_cut_short = known.pop("cut short", False)
+            result, first = attempt(_BUDGET, known, cap), known
+            if not (was_cut_short and result.finished and not result.accurate):
+                return result
+        found = best_result(partial(attempt, _SEARCH_BUDGET), first, peer.alternatives, cap)
+        if self.settings_file and not found.timing.failure:
+            entry = found.settings | ({} if found.finished else {"cut short": True})
+            self.settings_file.write_text(json.dumps(self._known() | {key: entry}, indent=1))
+        is_timed = found.timing.seconds >= _BUDGET or self.cpu_time
+        return found if is_timed else attempt(_BUDGET, found.settings, cap)
 
     def _known(self) -> dict[str, Settings]:
         file = self.settings_file

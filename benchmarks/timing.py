@@ -81,7 +81,7 @@ class Worker:
 def _serve(pipe: Connection) -> None:
     os.setpgrp()
     warnings.simplefilter("ignore")  # The judge decides what has converged.
-    with suppress(EOFError), redirect_stdout(sys.stderr):
+    with suppress(EOFError, BrokenPipeError), redirect_stdout(sys.stderr):
         while True:
             prepare, plan = pipe.recv()
             try:

@@ -1,6 +1,6 @@
 """Linear classification of dense data against LIBLINEAR and ReHLine."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from benchmarks.contenders import liblinear, race, rehline
 from benchmarks.data import Dataset
@@ -17,13 +17,15 @@ def run(bench: Bench) -> Iterator[str]:
     sets = [public(name, standardised=True) for name in ("spambase", "magic04", "skin_nonskin")]
     sets += [public(name) for name in ("ijcnn1", "cod-rna.std", "svmguide1", "magic04")]
     note = f"{NOTE} svmguide1, and magic04 where it is not standardised, are unscaled."
-    yield table("Dense linear", note, linear_races(bench, sets, (0.01, 1, 100)), Mean(10))
+    yield table("Dense linear", note, linear_races(bench, sets, (0.01, 1, 100), cap=3), Mean(10))
 
 
-def linear_races(bench: Bench, sets: Iterable[Dataset], Cs: Iterable[float]) -> Iterator[Race]:
+def linear_races(
+    bench: Bench, sets: Iterable[Dataset], Cs: Sequence[float], cap: float
+) -> Iterator[Race]:
     """A race for each set and each C."""
     for name, X, y in sets:
         for C in Cs:
             task = Task(X, y, C=C, intercept="penalized")
             peers = [liblinear(task), rehline(task)]
-            yield race(bench, f"{name}, C = {C:g}", task, peers, cap=3, target=1)
+            yield race(bench, f"{name}, C = {C:g}", task, peers, cap=cap, target=1)
