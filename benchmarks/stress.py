@@ -6,6 +6,7 @@ error or crash. The oracle works in extended precision, from the public fields o
 
 import argparse
 import itertools
+import time
 import warnings
 from collections import Counter
 from collections.abc import Iterator
@@ -126,7 +127,7 @@ def verdict(case: Case, backend: str, working_set: Any) -> str:
 
 
 def main() -> int:
-    """Print every run that is not optimal, and the totals."""
+    """Print every run that is slow or not optimal, and the totals."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("backends", nargs="*", default=["auto", "clarabel", "cvxopt", "osqp"])
     parser.add_argument("--rows", type=int, default=60)
@@ -135,10 +136,11 @@ def main() -> int:
     for backend, working_set in itertools.product(arguments.backends, ("auto", True)):
         counts: Counter[str] = Counter()
         for case in cases(arguments.rows):
+            began = time.perf_counter()
             counts[result := verdict(case, backend, working_set)] += 1
             faults += result.startswith("FAULT")
-            if result != "optimal":
-                print(f"  {case.name}: {result}", flush=True)
+            if (seconds := time.perf_counter() - began) > 3 or result != "optimal":
+                print(f"  {case.name}: {result} in {seconds:.1f} s", flush=True)
         print(f"{backend}, working_set={working_set}: {dict(counts)}", flush=True)
     return int(faults > 0)
 

@@ -92,20 +92,33 @@ class Primal(Formulation):
     def _matrices(self) -> tuple[Any, Any]:
         design, size, slacks = self._explicit.design, len(self.q), len(self._slack_rows)
         require_memory(40 * design.stored, f"the {self.name} QP", WHOLE_QP_ADVICE)
-        left = compressed_columns(design.matrix)
-        rows = (
-            np.concatenate([left.data, np.ones(slacks)]),
-            np.concatenate([left.indices, self._slack_rows.astype(left.indices.dtype)]),
-            np.concatenate(
-                [left.indptr, left.nnz + np.arange(1, slacks + 1, dtype=left.indptr.dtype)]
-            ),
-        )
+        filled = design.height * design.width
+        if design.is_dense and filled + slacks < 2**31:  # Written once, straight into its place.
+            entries, indices = np.ones(filled + slacks), np.empty(filled + slacks, dtype=np.int32)
+            design.write_transposed(entries[:filled].reshape(design.width, design.height))
+            indices[:filled].reshape(design.width, design.height)[:] = np.arange(
+                design.height, dtype=np.int32
+            )
+            indices[filled:] = self._slack_rows
+            starts = np.arange(size + 1, dtype=np.int32)
+            starts += np.minimum(starts, design.width) * (design.height - 1)
+            rows = sp.csc_matrix((entries, indices, starts), shape=(design.height, size))
+            if not entries.all():
+                rows.eliminate_zeros()
+        else:
+            rows = sp.hstack(
+                [
+                    compressed_columns(design.matrix),
+                    sp.csc_matrix(
+                        (np.ones(slacks), self._slack_rows, np.arange(slacks + 1)),
+                        shape=(design.height, slacks),
+                    ),
+                ],
+                format="csc",
+            )
         nonzero = self._diagonal.nonzero()[0].astype(np.int32)
         starts = np.searchsorted(nonzero, np.arange(size + 1)).astype(np.int32)
-        return (
-            sp.csc_matrix((self._diagonal[nonzero], nonzero, starts), shape=(size, size)),
-            sp.csc_matrix(rows, shape=(self.form.size, size)),
-        )
+        return sp.csc_matrix((self._diagonal[nonzero], nonzero, starts), shape=(size, size)), rows
 
     def _blocks(self, unknowns: Blocks, rows: Blocks) -> tuple[Blocks, Blocks]:
         first = self._width - len(self.form.penalty)

@@ -15,6 +15,7 @@ from svmqp.numerics.arrays import (
     Floats,
     Indices,
     Matrix,
+    dense,
     inner_products,
     is_dense,
     row_squares,
@@ -75,17 +76,17 @@ class KernelProducts:
             or (left.shape[1] > _WIDEST_PANEL and not is_dense(left))
         ):
             return None
-        left_squares = row_squares(left)
-        right_squares = left_squares if right is left else row_squares(right)
-        reach = kernel.gamma * min(left_squares.max(), right_squares.max())
-        if isinstance(kernel, RBF) and reach > SAFE_EXPONENT:
-            return None
-        if is_dense(left) and np.count_nonzero(some := sample(left)) < 0.15 * some.size:
+        squares = row_squares(left), row_squares(right)
+        reach = kernel.gamma * min(squares[0].max(), squares[1].max())
+        if subtracting := isinstance(kernel, RBF) and bool(reach > SAFE_EXPONENT):
+            if left.shape[0] * left.shape[1] > 20 * left.size:
+                return None
+            left = dense(left)
+        elif is_dense(left) and np.count_nonzero(some := sample(left)) < 0.15 * some.size:
             left = sp.csr_array(left)
-            right = left if right is self.left else right
         from svmqp.kernels.tiles import TiledLoops
 
-        return TiledLoops(kernel, left, right, left_squares, right_squares)
+        return TiledLoops(kernel, left, left if right is self.left else right, squares, subtracting)
 
 
 def scaled_both_sides(values: Floats, scale: Floats | None) -> Floats:

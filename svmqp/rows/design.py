@@ -79,6 +79,22 @@ class Design:
             return np.zeros((self.height if rows is None else len(rows), 0))
         return join([group.matrix(rows) for group in self.groups], axis=1)
 
+    def write_transposed(self, out: Floats) -> None:
+        """Fill ``out`` with the transpose of a dense design, in pieces that stay in cache."""
+        start = 0
+        for values, picks in self.groups:
+            columns, piece = (
+                slice(start, start := start + values.shape[1]),
+                max(512, _SMALL // values.shape[1]),
+            )
+            index = None if picks is None else picks.index
+            for top in range(0, self.height, piece):
+                rows = slice(top, top + piece)
+                some = values[rows if index is None else index[rows]]
+                np.multiply(
+                    some.T, 1.0 if picks is None else picks.scale[rows], out=out[columns, rows]
+                )
+
     def take(self, rows: Indices) -> "Design":
         """The design of some rows, over a copy of their data."""
         groups = []

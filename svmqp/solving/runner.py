@@ -10,6 +10,7 @@ import numpy as np
 from svmqp.errors import BackendError, SvmqpError, TooLargeError
 from svmqp.formulations import formulate
 from svmqp.formulations.program import Iterate, Program
+from svmqp.numerics.arrays import Floats
 from svmqp.rows.form import Point, RowForm
 from svmqp.rows.scaling import Scaled
 from svmqp.rows.units import Units
@@ -83,6 +84,13 @@ class Runner:
         """Scale, formulate and solve once, expecting multipliers of about ``multiplier``."""
         began = time.perf_counter()
         name = self.formulation_for(form)
+        if self.options.retry and 1e7 * multiplier < units.slope < math.inf:
+            # A bound so far away ruins a solver's accuracy. If the nearer one turns out to bind,
+            # the certificate fails and the next attempt expects larger multipliers.
+            ends = {"lower": form.lower, "upper": form.upper}
+            form = form.changed(
+                **{key: _nearer(end, 1e4 * multiplier) for key, end in ends.items()}
+            )
         scaled = Scaled(form, units, multiplier, for_dual=name == "dual")
         program = formulate(scaled.form, name)
         first = None
@@ -130,3 +138,7 @@ class Runner:
             raise BackendError(f"{self.backend.name} gave x, y, z of shapes {shapes}, not {wanted}")
         usable = np.abs(np.concatenate(iterate)).max() < 1e60
         return replace(answer, iterate=iterate if usable else None)
+
+
+def _nearer(bounds: Floats, reach: float) -> Floats:
+    return np.where(np.isinf(bounds), bounds, bounds.clip(-reach, reach))
