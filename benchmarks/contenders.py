@@ -183,8 +183,6 @@ def rehline(task: Task) -> Contender:
 
 
 def _rehline(task: Task, sparse: bool | None = None, **options: Any) -> Run:
-    from rehline import ReHLine
-
     (target, lower, upper), X = task.box, sp.csr_array(task.rows @ task.X)
     if task.intercept == "penalized":
         X = sp.hstack([X, sp.csr_array(np.ones((len(target), 1)))], format="csr")
@@ -192,7 +190,7 @@ def _rehline(task: Task, sparse: bool | None = None, **options: Any) -> Run:
     # Its loss is Σ max(0, U·f + V), with a row of U and V for each side of the kink.
     slopes = np.array([lower, upper] if (lower * upper).any() else [lower + upper])
     V = slopes * target - np.abs(slopes) * task.epsilon
-    model = ReHLine(U=-slopes, V=V, max_iter=NO_LIMIT, **options)
+    model = import_module("rehline").ReHLine(U=-slopes, V=V, max_iter=NO_LIMIT, **options)
 
     def read(model: Any) -> Answer:
         w, b = np.split(model.coef_, [task.X.shape[1]])

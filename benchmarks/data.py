@@ -65,16 +65,21 @@ class Data:
         """
         shape = PUBLIC[name]
         if name in self.files:
-            X, y = read(self.files[name])
-            kept = slice(None, None, -(-len(y) // self.rows(len(y))))
-            X, y = X[kept] if shape.filled else dense(X[kept]), y[kept]
-            y = np.where(y > np.median(np.unique(y)), 1.0, -1.0) if shape.classes == 2 else y
+            X, y = self._rows_of(name)
+            X, y = X if shape.filled else dense(X), _signs(y) if shape.classes == 2 else y
         else:
             X, y = generate(shape._replace(rows=self.rows(shape.rows)))
             name = f"generated like {name}"
         if standardised:
             name, X, y = f"{name}, standardised", scale(X), y if shape.classes else scale(y)
         return _named(name, X, y)
+
+    def two_class_file(self, name: str) -> Dataset:
+        """Any file of the folder. Raises ValueError unless it is svmlight data of two classes."""
+        X, y = self._rows_of(name)
+        if len(np.unique(y)) != 2:
+            raise ValueError(f"{name} does not have two classes")
+        return _named(name, dense(X) if X.nnz > 0.5 * np.prod(X.shape) else X, _signs(y))
 
     def generated(self, shape: Shape) -> Dataset:
         """Generated data of a shape."""
@@ -84,6 +89,16 @@ class Data:
     def rows(self, wanted: int) -> int:
         """How many rows a set of this size gets."""
         return min(wanted, QUICK_ROWS) if self.quick else wanted
+
+    def _rows_of(self, name: str) -> tuple[Any, Any]:
+        X, y = read(self.files[name])
+        return spread(X, y, self.rows(len(y)))
+
+
+def spread(X: Any, y: Any, most: int) -> tuple[Any, Any]:
+    """At most some rows, evenly spaced, since files often come sorted."""
+    step = -(-len(y) // most) if len(y) > most else 1
+    return X[::step], y[::step]
 
 
 @cache
@@ -111,6 +126,10 @@ def generate(shape: Shape) -> tuple[Any, Any]:
     if classes:
         y = np.digitize(y, np.quantile(y, np.arange(1, classes) / classes)).astype(float)
     return X, 2 * y - 1 if classes == 2 else y
+
+
+def _signs(y: Any) -> Any:
+    return np.where(y > np.median(np.unique(y)), 1.0, -1.0)
 
 
 def _csr(X: Any) -> Any:

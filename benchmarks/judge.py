@@ -75,7 +75,7 @@ class Task:
     @property
     def total(self) -> float:
         """What the multipliers sum to when the intercept is free."""
-        return {"one_class": self.nu * self.X.shape[0], "svdd": 1.0}.get(self.family, 0.0)
+        return {"one_class": self.nu * len(self.box[0]), "svdd": 1.0}.get(self.family, 0.0)
 
     @property
     def mass(self) -> float:
@@ -190,7 +190,7 @@ def _summing_to(total: float, values: Floats, upper: Floats) -> Floats:
     """Values between 0 and ``upper``, shrunk or topped up to a sum."""
     short = total - values.sum()
     if short <= 0:
-        return values * (total / values.sum()) if short else values
+        return np.asarray(values * (total / values.sum() if short else 1.0))
     room = (upper - values) * (values > 0)
     room = room if room.sum() >= short else upper - values
     return np.asarray(values + room * (short / room.sum()))

@@ -91,8 +91,14 @@ def _serve(pipe: Connection) -> None:
             pipe.send(timing)
 
 
+def _cpu_seconds() -> float:
+    # While a CPU timer is set, Linux moves time.process_time only once a tick.
+    usage = resource.getrusage(resource.RUSAGE_SELF)
+    return usage.ru_utime + usage.ru_stime
+
+
 def _best_of(run: Run, plan: Plan) -> Timing:
-    clock = time.process_time if plan.cpu_time else time.perf_counter
+    clock = _cpu_seconds if plan.cpu_time else time.perf_counter
     timer = signal.ITIMER_PROF if plan.cpu_time else signal.ITIMER_REAL
 
     def timed(cap: float) -> tuple[float, Any]:

@@ -13,4 +13,5 @@ SUITES = (
     "estimators",
     "runner",
     "sweep",
+    "other-files",
 )

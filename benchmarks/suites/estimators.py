@@ -1,7 +1,9 @@
 """The scikit-learn estimators: their overhead, multiclass, a grid search and tiny data."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from sklearn.datasets import load_iris
 from sklearn.model_selection import GridSearchCV
@@ -12,6 +14,12 @@ from benchmarks.judge import Task
 from benchmarks.tables import table
 from benchmarks.timing import Run
 
+_OVERHEAD_CASES: list[tuple[str, str, dict[str, Any]]] = [
+    ("spambase", "SVC", {"kernel": "rbf", "gamma": 1 / 57, "C": 10}),
+    ("magic04", "SVC", {"kernel": "rbf", "gamma": 0.1, "C": 10}),
+    ("abalone", "SVR", {"family": "regression", "kernel": "rbf", "gamma": 0.1, "epsilon": 0.1}),
+    ("ijcnn1", "LinearSVC", {"intercept": "penalized"}),
+]
 _GRID = {"C": [0.1, 1, 10, 100, 1000], "gamma": [1e-4, 1e-3, 1e-2, 0.1, 1]}
 _MODULES = {"svmqp": "svmqp.estimators", "oneDAL": "sklearnex.svm", "LIBSVM": "sklearn.svm"}
 _NOTE = (
@@ -27,21 +35,11 @@ def run(bench: Bench) -> Iterator[str]:
 
 
 def _overhead_races(bench: Bench) -> Iterator[Race]:
-    for source, model, task_of in (
-        ("spambase", "SVC", partial(Task, kernel="rbf", gamma=1 / 57, C=10)),
-        ("magic04", "SVC", partial(Task, kernel="rbf", gamma=0.1, C=10)),
-        (
-            "abalone",
-            "SVR",
-            partial(Task, family="regression", kernel="rbf", gamma=0.1, epsilon=0.1),
-        ),
-        ("ijcnn1", "LinearSVC", partial(Task, intercept="penalized")),
-    ):
+    for source, model, parameters in _OVERHEAD_CASES:
         name, X, y = bench.data.public(source, standardised=True)
-        task = task_of(X, y)
-        solve = Contender("`solve`", "svmqp", ours(task).prepare)
-        judge, case = judge_of(task), f"{model}: {name}"
-        yield bench.race(case, our_estimator(task), [solve], judge, target=1 / 1.1)
+        task = Task(X, y, **parameters)
+        mine, solve = our_estimator(task), replace(ours(task), name="`solve`")
+        yield bench.race(f"{model}: {name}", mine, [solve], judge_of(task), target=1 / 1.1)
 
 
 def _drop_in_races(bench: Bench) -> Iterator[Race]:
@@ -52,7 +50,8 @@ def _drop_in_races(bench: Bench) -> Iterator[Race]:
     name, X, y = bench.data.public("spambase", standardised=True)
     case = f"5 × 5 `GridSearchCV` with 3 folds: {name}"
     yield _race(bench, case, _grid_search, Task(X, y, kernel="rbf"), 2, "LIBSVM")
-    task = Task(*load_iris(return_X_y=True), kernel="rbf", gamma=0.0625)
+    X, y = load_iris(return_X_y=True)
+    task = Task(X, y, kernel="rbf", gamma=0.0625)
     yield _race(bench, "fit iris (150 × 4), 3 classes", _fit, task, 1 / 3, "LIBSVM")
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.contenders import as_input, fit_estimator, other_input, ours
+from benchmarks.data import spread
 from benchmarks.harness import Bench, Contender
 from benchmarks.judge import Answer, Floats, Task
 from benchmarks.suites.kernel import cases
@@ -25,8 +26,8 @@ def run(bench: Bench) -> Iterator[str]:
     """The table of prediction."""
     races = []
     for case, whole in cases(bench.data):
-        some = slice(None, None, -(-len(whole.y) // _TRAINING_ROWS))
-        task, X = replace(whole, X=whole.X[some], y=whole.y[some]), whole.X
+        training, labels = spread(whole.X, whole.y, _TRAINING_ROWS)
+        task, X = replace(whole, X=training.copy(), y=labels), whole.X
         mine = Contender("svmqp", "svmqp", partial(_predicting, ours(task).prepare, X))
         prepare = partial(_predicting, partial(fit_estimator, task, "sklearnex.svm"), X)
         peer = Contender("oneDAL", "sklearnex", prepare, {}, other_input(task))
