@@ -1,5 +1,6 @@
 """The ``svmqp`` command."""
 
+import io
 import os
 import sys
 import warnings
@@ -15,6 +16,8 @@ _MISTAKE, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         arguments = parse(sys.argv[1:] if argv is None else argv)
         with warnings.catch_warnings(action="always", category=AccuracyWarning):

@@ -3,13 +3,13 @@
 import re
 from argparse import Namespace
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from svmqp.cli.output import listing, note
 from svmqp.errors import InputError
 from svmqp.files.model import Model
 from svmqp.files.table_layout import Dialect, find_layout
-from svmqp.files.text import excerpt
+from svmqp.files.text import excerpt, loosely
 
 _LABEL_NAMES = ("label", "labels", "target", "class")
 
@@ -18,18 +18,20 @@ class Columns:
     """The columns of one file, found by name, whatever its letter case, or by number."""
 
     def __init__(
-        self, text: str, file: str, arguments: Namespace, known: Collection[str] = ()
+        self, text: str, file: str, arguments: Namespace, model: Model | None = None
     ) -> None:
         dialect = Dialect(
             arguments.separator, arguments.decimal, arguments.header, arguments.skip_rows
         )
-        self.layout = find_layout(text, file, dialect, known)
+        names = () if model is None else model.columns or ()
+        labels = () if model is None or model.classes is None else set(map(str, model.classes))
+        self.layout = find_layout(text, file, dialect, names, labels)
         self._file, self._arguments = file, arguments
         self._exact: dict[str, list[int]] = defaultdict(list)
         self._loose: dict[str, list[int]] = defaultdict(list)
         for at, name in enumerate(self.layout.names or ()):
             self._exact[name].append(at)
-            self._loose[_loosely(name)].append(at)
+            self._loose[loosely(name)].append(at)
         if self.layout.titles:
             note(f"{file}: passed over the title in line {listing(self.layout.titles)}")
         self._given_label = None if arguments.label is None else self._find(arguments.label)
@@ -107,7 +109,7 @@ class Columns:
         return among[-1] if among and or_last else None
 
     def _named(self, name: str) -> int | None:
-        matches = self._exact.get(name) or self._loose.get(_loosely(name), [])
+        matches = self._exact.get(name) or self._loose.get(loosely(name), [])
         if len(matches) > 1:
             raise InputError(
                 f"{self._file}: columns {matches[0] + 1} and {matches[1] + 1} are both named "
@@ -133,10 +135,6 @@ class Columns:
 
     def _names(self) -> str:
         return listing(map(excerpt, self.layout.names or ()), 30)
-
-
-def _loosely(name: str) -> str:
-    return " ".join(name.casefold().split())
 
 
 def _in_order(columns: Sequence[int], positions: Sequence[int]) -> list[int]:

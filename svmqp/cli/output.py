@@ -9,18 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from svmqp.errors import InputError
-from svmqp.research.tables import printable
 
 
 def say(text: str, *, aside: bool = False) -> None:
     """Print a line with any terminal codes in it spelled out."""
-    write(printable(text) + "\n", sys.stderr if aside else sys.stdout)
+    from svmqp.research.tables import printable  # Too slow an import for --help.
 
-
-def write(text: str, stream: Any) -> None:
-    """Write text, spelling out what the stream's encoding lacks."""
-    encoding = stream.encoding or "utf-8"
-    stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
+    print(printable(text), file=sys.stderr if aside else sys.stdout)
 
 
 def note(text: str) -> None:

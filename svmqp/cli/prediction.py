@@ -1,17 +1,16 @@
 """``svmqp predict``."""
 
-import sys
 from argparse import Namespace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from svmqp.cli.output import listing, note, output_file, say, say_json, write
+from svmqp.cli.output import listing, note, output_file, say, say_json
 from svmqp.cli.reading import read_for_prediction
 from svmqp.files.archive import reading_archive
 from svmqp.files.model import Model
 from svmqp.files.model_file import read_model
-from svmqp.files.text import plain_suffix
 from svmqp.research.tables import as_csv, printable, written
 
 
@@ -28,14 +27,13 @@ def predict(arguments: Namespace) -> None:
     scores, summary = ({}, None) if y is None else _score(model, predictions, y)
 
     if file is not None:
-        written(_as_text(name, values, model, plain_suffix(file)), file)
+        written(_as_text(name, values, model, Path(file).suffix.lower()), file)
     if arguments.json:
         result = {f"{name}s": values.tolist()} if file is None else {"output": file}
         say_json({"rows": len(values), **scores, **result})
         return
     if file is None:
-        write(_as_text(name, values, model, ""), sys.stdout)
-        sys.stdout.flush()
+        print(_as_text(name, values, model, ""), end="", flush=True)
     if summary is not None:
         say(summary, aside=file is None)
     if file is not None:
@@ -43,9 +41,9 @@ def predict(arguments: Namespace) -> None:
 
 
 def _as_text(name: str, values: Any, model: Model, suffix: str) -> str:
-    """CSV with a header for a spreadsheet's file, and otherwise a bare line for each row."""
+    """CSV with a header for a .csv file, and otherwise a bare line for each row."""
     lines = values.reshape(len(values), -1).tolist()
-    if suffix in (".csv", ".tsv", ".xls"):
+    if suffix == ".csv":
         header = [name] if values.ndim == 1 else model.classes.tolist()
         return as_csv(header, lines)
     return "".join(" ".join(printable(str(cell)) for cell in line) + "\n" for line in lines)

@@ -58,7 +58,7 @@ def read_for_prediction(file: str, arguments: Namespace, model: Model) -> tuple[
         X, y = read_svmlight(text, file)
         X = _from_base(X, _prediction_base(X, file, arguments, model), file)
         return *_to_training_width(model, X, file), y
-    columns = Columns(text, file, arguments, model.columns or ())
+    columns = Columns(text, file, arguments, model)
     label, features = columns.for_prediction(model)
     table = Table(text, file, columns.layout, label)
     X, y = table.features(features), None

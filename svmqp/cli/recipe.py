@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.cli.output import listing, note
+from svmqp.cli.output import listing
 from svmqp.cli.reading import UNSUPERVISED, Data
 from svmqp.errors import InputError
 from svmqp.files.model import Standardisation
+from svmqp.files.text import excerpt, loosely
 from svmqp.kernels.definitions import RBF, Kernel, Linear, Polynomial
 from svmqp.modelling import families
 from svmqp.modelling.leaves import Points
@@ -111,8 +112,7 @@ class Recipe:
                 "and --task one-class needs none"
             )
         if y.dtype.kind != "f":
-            if len({" ".join(label.casefold().split()) for label in classes}) < len(classes):
-                note(f"warning: {self._labels()} has classes that differ only in case or spacing")
+            self._refuse_respellings(classes)
         elif (classes % 1 == 0).all() and np.abs(classes).max() <= _EXACT_INTEGERS:
             return y.astype(np.int64), classes.astype(np.int64)
         elif len(classes) > 2:
@@ -121,6 +121,16 @@ class Recipe:
                 "numbers; use --task regression, or choose another column with --label"
             )
         return y, classes
+
+    def _refuse_respellings(self, classes: Any) -> None:
+        spellings: dict[str, str] = {}
+        for label in classes:
+            # Single letters may well be classes in both cases.
+            if len(label) > 1 and (other := spellings.setdefault(loosely(label), label)) != label:
+                raise InputError(
+                    f"{self._labels()} has both {excerpt(other)} and {excerpt(label)}; spell them "
+                    "alike if they are one class, or further apart if they are two"
+                )
 
 
 def _family(arguments: Namespace) -> Callable[..., Problem]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from svmqp import research
-from svmqp.cli.output import output_file, say, say_json, shows_progress, write
+from svmqp.cli.output import output_file, say, say_json, shows_progress
 from svmqp.cli.reading import Data, read_for_training
 from svmqp.cli.recipe import Recipe
 from svmqp.errors import BackendError, InputError
@@ -40,7 +40,7 @@ def crosscheck(arguments: Namespace) -> int:
         facts = {"data": arguments.data} if recipe is None else recipe.facts()
         say_json({"agree": check.agree, "problem": facts, "rows": _records(check)})
     else:
-        write(f"{check}\n", sys.stdout)
+        print(check)
     return 0 if check.agree else 1
 
 
@@ -67,7 +67,7 @@ def compare(arguments: Namespace) -> None:
     if arguments.json:
         say_json({"rows": _records(comparison)})
     else:
-        write(f"{comparison}\n", sys.stdout)
+        print(comparison)
 
 
 def export(arguments: Namespace) -> None:
@@ -106,7 +106,7 @@ def backends(arguments: Namespace) -> None:
         return
     cells = [[each["name"], each["version"] or "not installed"] for each in found]
     notes = [each["note"] for each in found if "note" in each]
-    write(Table(["backend", "version"], cells, 2, notes).text() + "\n", sys.stdout)
+    print(Table(["backend", "version"], cells, 2, notes).text())
 
 
 def _problem(file: str, arguments: Namespace) -> tuple[Problem | QP, Recipe | None]:

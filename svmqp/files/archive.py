@@ -23,7 +23,9 @@ _ZIP_SIGNATURE = b"PK\x03\x04"
 
 def write_archive(file: FilePath, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
     """Write the file whole or not at all. Members carry no date, so that files repeat."""
-    text = json.dumps({"format": FORMAT, "version": VERSION, **header}, indent=1)
+    text = json.dumps(
+        {"format": FORMAT, "version": VERSION, **header, "arrays": list(arrays)}, indent=1
+    )
     with replacing(file) as draft, zipfile.ZipFile(draft, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_HEADER), text)
         for name, array in arrays.items():
@@ -39,7 +41,8 @@ class Archive:
         self.header = json.loads(self._member(_HEADER))
 
     def __contains__(self, name: str) -> bool:
-        return f"{name}.npy" in self._archive.namelist()
+        # The header has a checksum, and the archive's own list of names has none.
+        return name in self.header["arrays"]
 
     def array(self, name: str, kinds: str, shape: tuple[int | None, ...]) -> Any:
         """An array of one of NumPy's ``kinds``, in a shape where None is any length."""

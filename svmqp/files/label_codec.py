@@ -46,13 +46,15 @@ def labels_to_json(labels: Any) -> Any:
     """A vector of labels: the bytes of a plain array, or else each object with its type."""
     if labels.dtype.kind in _PLAIN_KINDS:
         return _array_to_json(labels)
+    if labels.dtype.kind == "T":
+        return {"dtype": "T", "text": labels.tolist()}
     return [_object_to_json(label) for label in labels]
 
 
 def labels_from_json(saved: Any) -> Any:
     """The inverse of ``labels_to_json``."""
     if isinstance(saved, dict):
-        return _array_from_json(saved)
+        return np.array(list(saved["text"]), "T") if "text" in saved else _array_from_json(saved)
     return np.fromiter(map(_object_from_json, saved), object)
 
 

@@ -32,7 +32,7 @@ def read_svmlight(text: str, file: str) -> tuple[Matrix, Floats]:
         X, y = load_svmlight_file(stream, zero_based=True)
     except (ValueError, OverflowError) as error:
         # The reader takes a line at a time, so the stream stands just after the one at fault.
-        *earlier, line = content[: stream.tell() - 1].split(b"\n")
+        *earlier, line = content[: stream.tell()].removesuffix(b"\n").split(b"\n")
         place = f"{file}, line {len(earlier) + 1}"
         if isinstance(error, OverflowError):
             raise TooLargeError(

@@ -15,6 +15,9 @@ from svmqp.files.text import excerpt
 from svmqp.numerics.arrays import Floats, Mask
 from svmqp.numerics.validation import LARGEST_VALUE
 
+# pandas rounds correctly by default from 3.1, where it deprecates this option.
+_OLD_PANDAS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
+_EXACT_FLOATS = {"float_precision": "round_trip"} if _OLD_PANDAS else {}
 _SWAP_MARKS = str.maketrans(",.", ".,")
 _TRUTH_VALUES = {"true": "1", "false": "0"}
 _CODE = re.compile(r"0[0-9]+|[+-]?[0-9]{16,}")
@@ -44,8 +47,8 @@ class Table:
                     na_values=[""],
                     skip_blank_lines=False,
                     skipinitialspace=True,
-                    float_precision="round_trip",
                     low_memory=False,
+                    **_EXACT_FLOATS,
                 )
         except (ValueError, OverflowError, pd.errors.ParserWarning) as error:
             raise InputError(self._explain(str(error))) from None
@@ -67,8 +70,8 @@ class Table:
         for at in np.flatnonzero(is_written):
             X[:, at] = as_numbers[columns[at]]
         bad = ~(np.abs(X) <= LARGEST_VALUE)
-        if (faulty := [columns[at] for at in np.flatnonzero(bad.any(axis=0))]) != []:
-            advice = "correct it, or leave the column out with --ignore"
+        if faulty := [columns[at] for at in np.flatnonzero(bad.any(axis=0))]:
+            advice = "correct it, leave the column out with --ignore, or make it the --label"
             if others := ", ".join(map(self._layout.describe, faulty[1:9])):
                 advice += f" (also at fault: {others}{', …' * (len(faulty) > 9)})"
             self._refuse(faulty[0], bad[:, columns.index(faulty[0])], advice)

@@ -38,7 +38,6 @@ class Dialect:
 class _Row:
     cells: list[str]
     line: int
-    last_line: int
 
     @property
     def filled(self) -> list[str]:
@@ -73,8 +72,14 @@ class Layout:
         return f"column {excerpt(name) if name else column + 1}"
 
 
-def find_layout(text: str, file: str, dialect: Dialect, known: Collection[str] = ()) -> Layout:
-    """The layout of a table. A first row that holds all the ``known`` names is its header."""
+def find_layout(
+    text: str,
+    file: str,
+    dialect: Dialect,
+    names: Collection[str] = (),
+    labels: Collection[str] = (),
+) -> Layout:
+    """The layout of a table. A model's column ``names`` and ``labels`` help to tell a header."""
     skip, separator = dialect.skip_rows or 0, dialect.separator
     if declared := _EXCEL_SEPARATOR.match(text):
         skip, separator = max(skip, 1), separator or declared[1]
@@ -85,7 +90,7 @@ def find_layout(text: str, file: str, dialect: Dialect, known: Collection[str] =
 
     def rows_by(candidate: str) -> list[_Row]:
         lines.seek(start)
-        return _first_rows(lines, candidate, skip, file)
+        return _first_rows(lines, candidate, skip)
 
     separator = separator or next((s for s in _SEPARATORS if _splits(rows_by(s), s)), ",")
     if not (rows := rows_by(separator)):
@@ -94,19 +99,18 @@ def find_layout(text: str, file: str, dialect: Dialect, known: Collection[str] =
     rows = rows[len(titles) :]
     header = dialect.header
     if header is None:
-        header = bool(known) and set(known) <= set(rows[0].cells)
-        header = header or _is_header(rows, file)
+        header = bool(names) and set(names) <= set(rows[0].cells)
+        header = header or _is_header(rows, file, labels)
     body = rows[header:]
     if not body:
         raise InputError(f"{file} has a header and no rows of data")
-    width = max(_used_width(row) for row in rows) if header else _usual_width(body)
     for row in body:
-        if len(row.cells) > len(rows[0].cells) and _used_width(row) > len(rows[0].cells):
+        if _used_width(row) > len(rows[0].cells):
             raise InputError(
                 f"{file}: line {row.line} has {len(row.cells)} fields, but line {rows[0].line} has "
                 f"{len(rows[0].cells)}; correct it, or pass over a title with --skip-rows"
             )
-    width = max(width, *map(_used_width, body))
+    width = max(map(_used_width, rows))
     require_memory(_BYTES_A_CELL * width * text.count("\n"), f"the table in {file}")
     return Layout(
         separator,
@@ -118,14 +122,14 @@ def find_layout(text: str, file: str, dialect: Dialect, known: Collection[str] =
     )
 
 
-def _first_rows(lines: io.StringIO, separator: str, line: int, file: str) -> list[_Row]:
+def _first_rows(lines: io.StringIO, separator: str, line: int) -> list[_Row]:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     rows: list[_Row] = []
     skipped = line
     try:
         for cells in reader:
-            row = _Row([cell.strip() for cell in cells], line + 1, skipped + reader.line_num)
-            line = row.last_line
+            row = _Row([cell.strip() for cell in cells], line + 1)
+            line = skipped + reader.line_num
             if row.filled:
                 rows.append(row)
             if len(rows) == _SAMPLE_ROWS:
@@ -140,7 +144,7 @@ def _is_number(cell: str) -> bool:
 
 
 def _used_width(row: _Row) -> int:
-    return max(at for at, cell in enumerate(row.cells) if cell) + 1
+    return next(at for at in range(len(row.cells), 0, -1) if row.cells[at - 1])
 
 
 def _usual_width(rows: Sequence[_Row]) -> int:
@@ -149,11 +153,10 @@ def _usual_width(rows: Sequence[_Row]) -> int:
 
 
 def _splits(rows: Sequence[_Row], separator: str) -> bool:
-    """Whether most rows have several cells. A space must split off numbers, not words."""
-    split = [r for r in rows if len(r.cells) > 1 and not (separator == " " and r.is_text)]
-    return 2 * len(split) >= len(rows) > 0 and not (
-        2 * len(split) == len(rows) and rows[0] in split
-    )
+    """Whether most rows below the first have several cells. A space must split off numbers."""
+    rows = rows[1:] or rows
+    split = sum(len(row.cells) > 1 and not (separator == " " and row.is_text) for row in rows)
+    return 2 * split > len(rows)
 
 
 def _titles(rows: Sequence[_Row]) -> Sequence[_Row]:
@@ -169,23 +172,25 @@ def _titles(rows: Sequence[_Row]) -> Sequence[_Row]:
     return []
 
 
-def _is_header(rows: Sequence[_Row], file: str) -> bool:
+def _is_header(rows: Sequence[_Row], file: str, labels: Collection[str]) -> bool:
     first, *rest = rows
     numbers = [cell for cell in first.cells if _is_number(cell)]
-    if not numbers:
-        return True
     words = {
         at: cell
         for at, cell in enumerate(first.cells)
         if not _is_number(cell) and cell.lower() not in MISSING
     }
     # A word that comes again in its column is a value, such as a label, and not a name.
-    lone = [w for at, w in words.items() if all(row.cells[at : at + 1] != [w] for row in rest)]
+    lone = [
+        word
+        for at, word in words.items()
+        if word not in labels and all(row.cells[at : at + 1] != [word] for row in rest)
+    ]
     counting = len(numbers) > 1 and numbers == [str(at) for at in range(len(numbers))]
-    if not rest or (words and not lone) or not (lone or counting):
-        return False
-    if lone and counting:  # pandas names columns 0, 1, 2 and so on.
+    if lone and (counting or not numbers):  # pandas names columns 0, 1, 2 and so on.
         return True
+    if not rest or (not lone and (words or not counting)):
+        return False
     doubt = f"mixes numbers with the text {excerpt(lone[0])}" if lone else "counts from 0"
     raise InputError(
         f"{file}: line {first.line} {doubt}, so it may be a header or data; "
@@ -195,7 +200,5 @@ def _is_header(rows: Sequence[_Row], file: str) -> bool:
 
 def _decimal_mark(rows: Sequence[_Row], separator: str) -> str:
     """A comma only where some number cannot be read as having a thousands separator."""
-    numbers = [cell for row in rows for cell in row.cells if _is_number(cell)]
-    if separator == "," or any("." in cell for cell in numbers):
-        return "."
-    return "," if any("," in c and not _MAYBE_THOUSANDS.fullmatch(c) for c in numbers) else "."
+    cells = (cell for row in rows for cell in row.cells if "," in cell and _is_number(cell))
+    return "," if separator != "," and not all(map(_MAYBE_THOUSANDS.fullmatch, cells)) else "."

@@ -4,6 +4,7 @@ import bz2
 import gzip
 import lzma
 import sys
+import unicodedata
 import zlib
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -47,9 +48,14 @@ def read_text(file: str, encoding: str = "utf-8") -> str:
         )
     if not (text := text.removeprefix("\ufeff")).strip():
         raise InputError(f"{file} is empty")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return unicodedata.normalize("NFC", text).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def excerpt(text: str, length: int = 40) -> str:
     """A user's text in quotes, short enough for a message."""
     return repr(text if len(text) <= length else text[:length] + "…")
+
+
+def loosely(name: str) -> str:
+    """A name without the differences that come from typing it: case, spacing and a full stop."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
