@@ -21,6 +21,14 @@ _STOPS = {
     8: Stop.LIMIT,
 }
 _INTERRUPTED = 10
+_INFINITY = 1e30
+
+
+class _Solver(osqp.OSQP):  # type: ignore[misc]
+    """OSQP without its checks of the matrices, which take longer than solving a small QP."""
+
+    def _infer_mnpqalu(self, P: Any, q: Any, A: Any, l: Any, u: Any) -> tuple[Any, ...]:
+        return len(l), len(q), P, q, A, np.maximum(l, -_INFINITY), np.minimum(u, _INFINITY)
 
 
 class OsqpBackend(Backend):
@@ -39,18 +47,8 @@ class OsqpBackend(Backend):
         began = time.perf_counter()
         qp, rows = program.qp, len(program.l)
         bounded = ((qp.lb > -np.inf) | (qp.ub < np.inf)).nonzero()[0]
-        options = {
-            "verbose": False,
-            "polishing": settings.tol < 1e-5,
-            "eps_abs": settings.tol,
-            "eps_rel": settings.tol,
-            "eps_prim_inf": 1e-7,
-            "eps_dual_inf": 1e-7,
-            "max_iter": settings.max_iter or (4000 if settings.tol > 1e-6 else 20_000),
-            **({"time_limit": settings.time_limit} if settings.time_limit else {}),
-            **settings.options,
-        }
-        solver = osqp.OSQP(algebra="builtin")
+        options = _options(settings, qp.P.nnz + qp.A.nnz + len(qp.q))
+        solver = _Solver(algebra="builtin")
         # The last row, 0 = 0, is always active. Without one, polishing prints a message.
         lower, upper = (
             np.concatenate([a, b[bounded], [0.0]]) for a, b in ((qp.l, qp.lb), (qp.u, qp.ub))
@@ -72,17 +70,40 @@ class OsqpBackend(Backend):
         return Answer(stop, iterate, result.info.iter, setup_time)
 
 
+def _options(settings: Settings, entries: int) -> dict[str, Any]:
+    rough = settings.tol > 1e-4
+    options = {
+        "verbose": False,
+        "polishing": not rough or entries < 3000,
+        "polish_refine_iter": 10,
+        "eps_abs": settings.tol,
+        "eps_rel": settings.tol,
+        "eps_prim_inf": 1e-7,
+        "eps_dual_inf": 1e-7,
+        "adaptive_rho": 3,  # By the KKT error. On a fixed schedule it cycles on linear programs.
+        "max_iter": settings.max_iter or (4000 if rough else int(np.clip(2e8 / entries, 1e4, 5e4))),
+    }
+    if settings.tol < 1e-11:  # Asked only when all else failed, and a fixed step cannot cycle.
+        options |= {"adaptive_rho": 0, "rho": 1.0}
+    if settings.time_limit:
+        options["time_limit"] = settings.time_limit
+    return {**options, **settings.options}
+
+
 def _upper_triangle(P: Any) -> Any:
     columns = np.arange(P.shape[1], dtype=P.indices.dtype).repeat(np.diff(P.indptr))
     kept = (P.indices <= columns).nonzero()[0]
+    if len(kept) == len(columns):
+        return P
     return sp.csc_matrix((P.data[kept], P.indices[kept], kept.searchsorted(P.indptr)), P.shape)
 
 
 def _with_bound_rows(A: Any, bounded: Any) -> Any:
     """``A``, then a unit row for each bounded variable, then an empty row."""
     height, width = A.shape
-    ends = A.indptr[bounded + 1]
-    data = np.insert(A.data, ends, 1.0)
-    indices = np.insert(A.indices, ends, height + np.arange(len(bounded)))
-    starts = A.indptr + bounded.searchsorted(np.arange(width + 1))
+    starts = (A.indptr + bounded.searchsorted(np.arange(width + 1))).astype(A.indptr.dtype)
+    is_old = np.ones(starts[-1], dtype=bool)
+    is_old[new := starts[bounded + 1] - 1] = False
+    data, indices = np.ones(len(is_old)), np.empty(len(is_old), dtype=starts.dtype)
+    data[is_old], indices[is_old], indices[new] = A.data, A.indices, height + np.arange(len(new))
     return sp.csc_matrix((data, indices, starts), (height + len(bounded) + 1, width))

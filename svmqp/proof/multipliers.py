@@ -31,7 +31,9 @@ def make_feasible(form: RowForm, alpha: Floats, size: float) -> tuple[Floats, bo
     Multipliers that sit on a bound stay there if the others can make up the difference.
     ``size`` is a typical multiplier, by which rounding is judged when they are all tiny.
     """
-    alpha = np.minimum(np.maximum(alpha, form.lower), form.upper)
+    noise = 1e-14 * np.maximum(np.abs(alpha), size)
+    alpha = np.where(alpha <= form.lower + noise, form.lower, alpha)
+    np.copyto(alpha, form.upper, where=alpha >= form.upper - noise)
     if not form.free:
         return alpha, True
     magnitudes = np.abs(alpha)

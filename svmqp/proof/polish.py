@@ -21,6 +21,8 @@ def polish(form: RowForm, units: Units, proof: Proof, tol: float) -> Proof:
         return proof
     size = units.multiplier_at(proof.point.alpha)
     snapped, free = _guess(form, units, proof, size)
+    if proof.error <= min(_EXACT, tol) and (snapped == proof.point.alpha).all():
+        return proof
     try:
         with np.errstate(all="ignore"):
             point = _settle(form, units, proof, snapped, free, size)

@@ -1,7 +1,5 @@
 """Hand the backend a whole QP, and tighten and rescale until the certificate holds."""
 
-from collections.abc import Iterator
-
 from svmqp.proof.certificate import Proof, certify
 from svmqp.proof.diagnosis import require_solvable
 from svmqp.proof.polish import polish, worth_polishing
@@ -11,13 +9,17 @@ from svmqp.solving.backend import Stop
 from svmqp.solving.runner import Runner
 
 
-def tolerances(runner: Runner, tol: float, polishing: bool) -> Iterator[float]:
+def tolerances(runner: Runner, tol: float, polishing: bool) -> list[float]:
     """What to ask of the backend at each attempt. Its measures are not ours, so ask for more."""
     capabilities = runner.backend.capabilities
-    if polishing and capabilities.first_order:
-        yield from (rough for rough in (1e-3, 1e-5) if rough > capabilities.tol_ratio * tol)
-    for factor in (1.0, 1e-2, 1e-4) if runner.options.retry else (1.0,):
-        yield max(factor * capabilities.tol_ratio * tol, 1e-14)
+    first = capabilities.tol_ratio * tol
+    if not runner.options.retry:
+        return [first]
+    # Polishing, ours or the solver's own, often finishes a first-order method's rough answer.
+    rough = (1e-3, 1e-5, 1e-6)[not polishing :] if capabilities.first_order else ()
+    return [each for each in rough if each > first] + [
+        max(first * by, 1e-14) for by in (1, 1e-2, 1e-4)
+    ]
 
 
 def solve_whole(
