@@ -7,10 +7,11 @@ import clarabel
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.backend import Answer, Backend, OneSided, Program, Settings, Stop
+from svmqp.backend import Answer, Backend, Program, Settings, Stop
 from svmqp.numerics.threads import thread_count
 
 from .dialects import DIALECTS, assign
+from .near_sides import NearSides
 
 _DIALECT = DIALECTS["clarabel"]
 _STOPS = {
@@ -35,9 +36,9 @@ class ClarabelBackend(Backend):
 
     def solve(self, program: Program, settings: Settings) -> Answer:
         began = time.perf_counter()
-        sides, P = OneSided(program), program.qp.P
-        (G, E), equalities = sides.matrices(), len(sides.b)
-        rows = sp.vstack([E, G], format="csc")  # CSR would be read transposed.
+        sides, P = NearSides(program), program.qp.P
+        equalities = len(sides.b)
+        rows = sp.vstack([sides.E, sides.G], format="csc")  # CSR would be read transposed.
         cones = [clarabel.ZeroConeT(equalities), clarabel.NonnegativeConeT(len(sides.h))]
         chosen = clarabel.DefaultSettings()
         chosen.verbose, chosen.max_threads = False, thread_count()

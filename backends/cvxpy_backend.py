@@ -9,12 +9,13 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from svmqp.backend import Answer, Backend, OneSided, Program, Settings, Stop
+from svmqp.backend import Answer, Backend, Program, Settings, Stop
 from svmqp.errors import InputError
 from svmqp.numerics.threads import thread_count
 from svmqp.numerics.validation import as_choice
 
 from .dialects import GLOBAL_STATE, dialect_of, reraise_interrupt
+from .near_sides import NearSides
 
 _DEFAULT_SOLVER = "clarabel"  # CVXPY would pick OSQP, which a cross-check already has.
 _LINEAR_ONLY = {"cbc", "glop", "glpk", "glpk_mi", "pdlp", "scipy"}
@@ -55,16 +56,15 @@ class CvxpyBackend(Backend):
         if solver == "clarabel":  # It then keeps the point at which it stalls.
             given = {"accept_unknown": True, "max_threads": thread_count(), **given}
 
-        sides, P = OneSided(program), program.qp.P
-        G, E = sides.matrices()
+        sides, P = NearSides(program), program.qp.P
         with GLOBAL_STATE:
             x = cp.Variable(len(program.q))
             objective = program.q @ x
             if P.nnz:  # CVXPY's own test refuses some singular Gram matrices.
                 objective += 0.5 * cp.quad_form(x, P, assume_PSD=True)
             # SCS cannot run without a constraint.
-            below = G @ x <= sides.h if len(sides.h) else 0 * x[0] <= 1
-            equal = [E @ x == sides.b] if len(sides.b) else []
+            below = sides.G @ x <= sides.h if len(sides.h) else 0 * x[0] <= 1
+            equal = [sides.E @ x == sides.b] if len(sides.b) else []
             problem = cp.Problem(cp.Minimize(objective), [below, *equal])
             data, chain, inverse = problem.get_problem_data(solver.upper(), solver_opts=given)
         setup_time = time.perf_counter() - began

@@ -119,15 +119,17 @@ DIALECTS = {
         tightest=1e-10,
         names=lambda: ("abstol", "feastol", "kktreg", "maxiters", "refinement", "reltol"),
     ),
-    "daqp": Dialect(("primal_tol",), "iter_limit", "time_limit", names=_daqp_names),
+    "daqp": Dialect(("eta_prox", "primal_tol"), "iter_limit", "time_limit", names=_daqp_names),
     "gurobi": Dialect(
         ("BarConvTol", "FeasibilityTol", "OptimalityTol"), "BarIterLimit", "TimeLimit", 1e-9
     ),
     "highs": Dialect(
-        ("dual_feasibility_tolerance", "primal_feasibility_tolerance"),
+        # What it adds to P's diagonal is never taken off, so that limits its accuracy too.
+        ("dual_feasibility_tolerance", "primal_feasibility_tolerance", "qp_regularization_value"),
         "qp_iteration_limit",
         "time_limit",
         tightest=1e-10,
+        defaults={"qp_iteration_limit": 20_000},  # It can cycle for ever.
         names=_fields("highspy", "HighsOptions"),
     ),
     "osqp": Dialect(

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.backend import Answer, Backend, Iterate, OneSided, Program, Settings, Stop
+from svmqp.backend import Answer, Backend, Iterate, Program, Settings, Stop
 from svmqp.errors import InputError
 from svmqp.formulations.program import PlainProgram
 from svmqp.formulations.qp import QP
@@ -19,6 +19,7 @@ from svmqp.numerics.limits import require_memory
 from svmqp.numerics.validation import as_choice
 
 from .dialects import GLOBAL_STATE, dialect_of, is_mostly_dense, reported, reraise_interrupt
+from .near_sides import NearSides
 
 
 @contextmanager
@@ -91,7 +92,7 @@ class QpsolversBackend(Backend):
         if solver in _TAKE_BOUNDS:
             bounds = {"lb": rows.lb.copy(), "ub": rows.ub.copy()}
             rows.lb, rows.ub = np.full(len(rows.q), -np.inf), np.full(len(rows.q), np.inf)
-        sides = OneSided(rows)
+        sides = NearSides(rows)
         problem = qpsolvers.Problem(**_arguments(program.qp, sides, solver), **bounds)
         setup_time = time.perf_counter() - began
         options = self._dialect.options(settings, setup_time)
@@ -115,9 +116,9 @@ class QpsolversBackend(Backend):
         return Answer(stop, _iterate(found, sides, bool(bounds)), count or 1, setup_time)
 
 
-def _arguments(qp: QP, sides: OneSided, solver: str) -> dict[str, Any]:
+def _arguments(qp: QP, sides: NearSides, solver: str) -> dict[str, Any]:
     """Copies of the data, in the storage that the solver is best with."""
-    (G, E), h, size = sides.matrices(), sides.h, len(qp.q)
+    G, E, h, size = sides.G, sides.E, sides.h, len(qp.q)
     if not len(h) + len(sides.b) and solver not in _TAKE_BOUNDS:
         G, h = sp.csc_matrix((1, size)), np.ones(1)  # Or qpsolvers would run SciPy's LSQR.
     matrices = [qp.P.copy(), G, E]
@@ -134,7 +135,7 @@ def _arguments(qp: QP, sides: OneSided, solver: str) -> dict[str, Any]:
     }
 
 
-def _iterate(found: Any, sides: OneSided, with_bounds: bool) -> Iterate | None:
+def _iterate(found: Any, sides: NearSides, with_bounds: bool) -> Iterate | None:
     if found.x is None:
         return None
     z, y = _padded(found.z, len(sides.h)), _padded(found.y, len(sides.b))

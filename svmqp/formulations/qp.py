@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmqp.errors import InputError
+from svmqp.files.atomic import FilePath
 from svmqp.numerics.arrays import Floats, compressed_columns
 from svmqp.numerics.validation import as_finite, as_floats, as_number, one_per_row
 
@@ -76,8 +77,8 @@ class QP:
             lb=_as_bound(lb, "lb", size, -np.inf),
             ub=_as_bound(ub, "ub", size, np.inf),
             offset=as_number(offset, "offset"),
-            variable_blocks=dict(variable_blocks or {"x": slice(0, size)}),
-            row_blocks=dict(row_blocks or ({"rows": slice(0, height)} if height else {})),
+            variable_blocks=_as_blocks(variable_blocks, "variable_blocks", size, "x"),
+            row_blocks=_as_blocks(row_blocks, "row_blocks", height, "rows"),
             formulation=formulation,
         )
 
@@ -88,9 +89,23 @@ class QP:
         qp.__dict__.update(fields)
         return qp
 
-    def objective(self, x: Floats) -> float:
+    def objective(self, x: Any) -> float:
         """The objective at ``x``."""
+        x = one_per_row(as_floats(x, "x"), "x", len(self.q))
         return float(x @ (0.5 * (self.P @ x) + self.q) + self.offset)
+
+    def save(self, file: FilePath) -> None:
+        """Write a ``.mps``, ``.qps``, ``.mat`` or ``.npz`` file, whole or not at all."""
+        from svmqp.files.qp_formats import write_qp
+
+        write_qp(file, vars(self))
+
+    @staticmethod
+    def load(file: FilePath) -> "QP":
+        """Read a ``.mps``, ``.qps``, ``.mat`` or ``.npz`` file. No code in it is ever run."""
+        from svmqp.files.qp_formats import read_qp
+
+        return read_qp(file, QP)
 
     def __repr__(self) -> str:
         return (
@@ -121,6 +136,20 @@ def _as_bound(value: Any, name: str, length: int, missing: float) -> Floats:
         raise InputError(f"{name} contains NaN or {-missing}")
     bound[bound * np.sign(missing) >= _INFINITE_BOUND] = missing
     return _native(bound)
+
+
+def _as_blocks(
+    blocks: Mapping[str, slice] | None, name: str, length: int, default: str
+) -> dict[str, slice]:
+    if not blocks:
+        return {default: slice(0, length)} if length else {}
+    spans = {}
+    for key, at in blocks.items():
+        if not (isinstance(key, str) and isinstance(at, slice) and at.step in (None, 1)):
+            raise InputError(f"{name} must map names to slices without a step")
+        span = range(length)[at]
+        spans[key] = slice(span.start, span.start + len(span))
+    return spans
 
 
 def _native(values: Floats) -> Floats:

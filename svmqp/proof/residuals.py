@@ -77,11 +77,11 @@ class Judge:
 
         nearest = Ax.clip(qp.l, qp.u)
         noise = _NOISE * (length / self._units).max() * self._row_units
-        violations = np.abs(Ax - nearest) - noise
-        primal = _worst(violations, np.abs(nearest), nearest, self._A_sizes @ length)
+        gross = self._A_sizes @ length
+        primal = _worst(np.abs(Ax - nearest), np.abs(nearest), gross, nearest, noise)
         gross = bent + self._A_sizes.T @ np.abs(y) + np.sqrt(self._curvature * abs(objective))
         noise = _NOISE * (np.abs(Px + pull) * self._units).max() / self._units
-        dual = _worst(stationarity - noise, np.abs([Px, qp.q, pull, z]).max(axis=0), qp.q, gross)
+        dual = _worst(stationarity, np.abs([Px, qp.q, pull, z]).max(axis=0), gross, qp.q, noise)
         return Residuals(Iterate(x, y, z), objective, primal, dual, doubt / size if doubt else 0.0)
 
 
@@ -95,6 +95,6 @@ def _slackness(multipliers: Floats, values: Floats, lower: Floats, upper: Floats
     return dot(np.abs(multipliers), np.abs(values - side))
 
 
-def _worst(errors: Floats, net: Floats, constants: Floats, gross: Floats) -> float:
-    sizes = net + np.where(constants != 0, _CANCELLED, 1.0) * gross
-    return float((errors[errors > 0] / sizes[errors > 0]).max(initial=0.0))
+def _worst(errors: Floats, net: Floats, gross: Floats, constants: Floats, noise: Floats) -> float:
+    sizes = net + np.where(np.abs(constants) > noise, _CANCELLED, 1.0) * gross
+    return float((errors[errors > noise] / sizes[errors > noise]).max(initial=0.0))

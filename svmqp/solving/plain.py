@@ -24,6 +24,8 @@ from svmqp.solving.solution import Status
 from svmqp.solving.solve import status_of, warn_unless_optimal
 from svmqp.solving.whole import tolerances
 
+_MARGIN = 0.1  # Backends measure the whole residual against its largest term, and we each entry.
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class QPSolution:
@@ -142,7 +144,7 @@ def _best_of_attempts(qp: QP, runner: Runner, start: Iterate | None) -> Residual
     runner.build_time = runner.elapsed
     found: list[Residuals] = []
     checked = False
-    for backend_tol in tolerances(runner, tol, runner.options.polish):
+    for backend_tol in tolerances(runner, _MARGIN * tol, runner.options.polish):
         warm = start is not None and runner.backend.capabilities.warm_start
         scaled_start = scaled.apply(start) if start is not None and warm else None
         answer = runner.call(PlainProgram(scaled.qp), backend_tol, scaled_start)
@@ -150,7 +152,7 @@ def _best_of_attempts(qp: QP, runner: Runner, start: Iterate | None) -> Residual
             found.append(_improved(answer.iterate, scaled, judge, runner))
         best = min(found, key=_rank, default=None)
         solved = best is not None and best.error <= tol
-        last = not runner.options.retry or backend_tol <= 1e-2 * tol
+        last = not runner.options.retry or backend_tol <= 1e-2 * _MARGIN * tol
         doubted = answer.stop in (Stop.INFEASIBLE, Stop.UNBOUNDED) or (last and not solved)
         if doubted and not checked and not runner.exhausted():
             require_minimum(first.qp)
