@@ -5,6 +5,7 @@ sample. ``kernel`` and ``intercept`` are those of ``Function``. ``sample_weight`
 sample's loss, so that a whole weight equals that many repeats of its row.
 """
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -77,9 +78,9 @@ def nu_classification(
     weights = classification_weights(classes, signs, sample_weight, class_weight)
     totals = class_totals(signs, weights)
     most = 2 * totals.min() / totals.sum() if intercept == "free" else 1.0
-    if not 0 < as_number(nu, "nu") <= most * (1 + 1e-14):
+    if not (isinstance(nu, Real) and 0 < float(nu) <= most * (1 + 1e-14)):
         raise InputError(
-            f"nu is {nu:g}, which is infeasible: with classes of {totals[0]:g} and {totals[1]:g} "
+            f"nu is {nu}, which is infeasible: with classes of {totals[0]:g} and {totals[1]:g} "
             f"it must be above 0 and at most {most:.6g}"
         )
     loss = hinge(f(points) * signs, rho, weights=weights) - float(nu) * totals.sum() * rho

@@ -53,7 +53,15 @@ class Points:
             return data
         columns = tuple(data.columns) if hasattr(data, "columns") else None
         named = columns is not None and all(isinstance(column, str) for column in columns)
-        return cls(as_matrix(data, name, copy=copy), columns if named else None)
+        try:
+            return cls(as_matrix(data, name, copy=copy), columns if named else None)
+        except InputError as error:
+            if not hasattr(data, "select_dtypes"):
+                raise
+            others = data.select_dtypes(exclude=["number", "bool"]).columns.tolist()
+            raise InputError(
+                f"{error}; columns {others} are not numeric" if others else error
+            ) from None
 
     def __len__(self) -> int:
         return int(self.matrix.shape[0])

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from svmqp.modelling.objective import Loss, Objective
 from svmqp.modelling.printing.adjoints import ONE, Multiple
 from svmqp.modelling.printing.derivation import Derivation, Multiplier
 from svmqp.modelling.printing.notation import (
+    MOST_SHOWN,
     PRODUCT,
     Formula,
     Statement,
@@ -20,6 +22,7 @@ from svmqp.modelling.printing.notation import (
     formula,
     multiple,
     noted,
+    number,
     summands,
     total,
     words,
@@ -101,8 +104,8 @@ class Printer:
         match node:
             case "negative", [part], *_:
                 yield from self._signed(part, -factor)
-            case "*", [number, part], *_ if number.size == 1:
-                yield from self._signed(part, factor * number.item())
+            case "*", [scale, part], *_ if scale.size == 1:
+                yield from self._signed(part, factor * scale.item())
             case "+" | "-" as operator, [left, right], *_:
                 yield from self._signed(left, factor)
                 yield from self._signed(right, factor if operator == "+" else -factor)
@@ -166,7 +169,11 @@ class Printer:
         )
 
     def _equality(self, dual: Derivation, unknown: Unknown) -> Formula:
-        line = formula("{0} = 0", total(self._pull(dual, unknown)))
+        terms = list(islice(self._pull(dual, unknown), MOST_SHOWN + 2))
+        sign = math.copysign(1, terms[0][0]) if terms else 1
+        left = total((sign * factor, part) for factor, part in terms if part is not None)
+        right = number(-sign * sum(factor for factor, part in terms if part is None))
+        line = formula("{0} = {1}", left, right)
         return noted(line, f"since {self._symbols.name(unknown).text} is free")
 
     def _recovery(self, dual: Derivation, owner: FunctionSpace | Unknown) -> Formula:

@@ -1,0 +1,130 @@
+"""Each problem of docs/recipes.md, as that page builds it, against a model in CVXPY."""
+
+from functools import cache
+from itertools import pairwise
+from types import SimpleNamespace
+
+import cvxpy as cp
+import pytest
+
+import svmqp as sq
+from tests.modelling.oracle import hinge, optimum, rbf_function
+from tests.pages import ROOT, run_page
+from tests.routes import on_every_route, solved
+
+GAMMA = 0.3
+
+
+@cache
+def page():
+    return SimpleNamespace(**run_page(ROOT / "docs" / "recipes.md"))
+
+
+def linear_svm(p):
+    w = cp.Variable(3)
+    return w, p.C * hinge(cp.multiply(p.y, p.X @ w + cp.Variable()))
+
+
+def fair(p):
+    norm, f = rbf_function(GAMMA, p.X)
+    rule = cp.abs(cp.mean(f[p.group]) - cp.mean(f[~p.group])) <= 0.05
+    return optimum(norm / 2 + p.C * hinge(cp.multiply(p.y, f)), [rule])
+
+
+def signed(p):
+    w, loss = linear_svm(p)
+    return optimum(cp.sum_squares(w) / 2 + loss, [w[:2] >= 0, w[2] == 0])
+
+
+def monotone(p):
+    raised = p.X.copy()
+    raised[:, 1] += 0.5
+    norm, f, f_raised = rbf_function(GAMMA, p.X, raised)
+    return optimum(norm / 2 + p.C * cp.sum(cp.pos(cp.abs(p.target - f) - 0.1)), [f_raised >= f])
+
+
+def l1(p):
+    w, loss = linear_svm(p)
+    return optimum(4 * cp.norm1(w) + loss)
+
+
+def elastic_net(p):
+    w, loss = linear_svm(p)
+    return optimum(4 * cp.norm1(w) + cp.sum_squares(w) / 2 + loss)
+
+
+def least_squares(p):
+    norm, f = rbf_function(GAMMA, p.X)
+    return optimum(norm / 2 + p.C / 2 * cp.sum_squares(1 - cp.multiply(p.y, f)))
+
+
+def huber(p):
+    norm, f = rbf_function(GAMMA, p.X)
+    return optimum(norm / 2 + p.C * cp.sum(cp.huber(p.target - f, 0.3)) / 2)
+
+
+def svm_plus(p):
+    (norm, f), (slack_norm, slack) = rbf_function(GAMMA, p.X), rbf_function(1.0, p.privileged)
+    rules = [cp.multiply(p.y, f) >= 1 - slack, slack >= 0]
+    return optimum(norm / 2 + 0.05 * slack_norm + p.C * cp.sum(slack), rules)
+
+
+def quantiles(p):
+    objective, curves = 0, []
+    for tau in (0.1, 0.5, 0.9):
+        norm, f = rbf_function(GAMMA, p.X)
+        above, below = cp.pos(p.target - f), cp.pos(f - p.target)
+        objective += norm / 2 + p.C * cp.sum(tau * above + (1 - tau) * below)
+        curves.append(f)
+    return optimum(objective, [high - low >= 0.3 for low, high in pairwise(curves)])
+
+
+def ordinal(p):
+    (norm, f), cuts = rbf_function(GAMMA, p.X, intercept=False), cp.Variable(3)
+    loss = sum(
+        hinge(cuts[k] - f[p.grade == k]) + hinge(f[p.grade == k + 1] - cuts[k]) for k in range(3)
+    )
+    return optimum(norm / 2 + p.C * loss, [cp.diff(cuts) >= 0])
+
+
+def crammer_singer(p):
+    norms, scores = zip(*(rbf_function(GAMMA, p.X, intercept=False) for _ in range(3)), strict=True)
+    best_rival = cp.maximum(*(score + (p.label != k) for k, score in enumerate(scores)))
+    own = sum(cp.sum(score[p.label == k]) for k, score in enumerate(scores))
+    return optimum(sum(norms) / 2 + p.C * (cp.sum(best_rival) - own))
+
+
+def universum(p):
+    norm, f, between = rbf_function(GAMMA, p.X, p.neither)
+    off_boundary = cp.sum(cp.pos(cp.abs(between) - 0.05))
+    return optimum(norm / 2 + p.C * hinge(cp.multiply(p.y, f)) + 0.5 * off_boundary)
+
+
+RECIPES = [fair, signed, monotone, l1, elastic_net, least_squares, huber]
+RECIPES += [svm_plus, quantiles, ordinal, crammer_singer, universum]
+each_recipe = pytest.mark.parametrize("recipe", RECIPES)
+
+
+@cache
+def expected(recipe):
+    return recipe(page())
+
+
+@on_every_route
+@each_recipe
+def test_the_objective_equals_that_of_cvxpy(recipe, route):
+    solution = solved(getattr(page(), recipe.__name__), route)
+    assert solution.objective == pytest.approx(expected(recipe), rel=1e-6)
+
+
+@each_recipe
+def test_the_emitted_qps_have_that_optimum(recipe):
+    problem = getattr(page(), recipe.__name__)
+    for formulation, sign in (("dual", -1), ("slack", 1)):
+        answer = sq.solve_qp(problem.to_qp(formulation), "clarabel")
+        assert sign * answer.objective == pytest.approx(expected(recipe), rel=1e-6)
+
+
+def test_no_recipe_of_the_page_goes_unchecked():
+    problems = {name for name, value in vars(page()).items() if isinstance(value, sq.Problem)}
+    assert problems - {"svm", "svr"} == {recipe.__name__ for recipe in RECIPES}
