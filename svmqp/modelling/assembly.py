@@ -67,7 +67,10 @@ class Assembly:
         if function.weights in band.maps:
             pieces.append(band.maps[function.weights].matrix())
         if function.bias in band.maps and (centre := self._centres.get(function)) is not None:
-            pieces.append(band.maps[function.bias].compose(-centre[None, :]))
+            shift = -centre[None, :]
+            if not better_dense((band.height, len(centre)), band.height * np.count_nonzero(centre)):
+                shift = sp.csr_array(shift)  # Sparse data has few features to centre.
+            pieces.append(band.maps[function.bias].compose(shift))
         if not pieces:
             return _zeros(band.height, function.weights.size or 0)
         return compacted(sum(pieces[1:], pieces[0]))

@@ -85,6 +85,23 @@ class Predictor:
     output: Output = "none"
     classes: Any = None
 
+    @property
+    def w(self) -> Floats:
+        """The weights of a linear function in the user's coordinates; a ball's centre."""
+        origin = self._ball_origin
+        return self.function.coefficients + (0.0 if origin is None else origin)
+
+    @property
+    def b(self) -> float:
+        """The intercept in the user's coordinates."""
+        origin = self._ball_origin
+        return self.function.b - (0.0 if origin is None else 0.5 * dot(origin, origin))
+
+    @property
+    def _ball_origin(self) -> Floats | None:
+        is_moved = self.output == "sphere" and isinstance(self.function.kernel, Linear)
+        return self.function.centre if is_moved else None
+
     def decision_function(self, X: Any) -> Floats:
         """The decision value of each row."""
         return self._decide(X)[0]
