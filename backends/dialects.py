@@ -56,7 +56,7 @@ class Dialect:
         if settings.max_iter and self.max_iter:
             options[self.max_iter] = min(settings.max_iter, _MOST_ITERATIONS)
         if settings.time_limit and self.time_limit:
-            options[self.time_limit] = float(max(settings.time_limit - spent, 1e-4))
+            options[self.time_limit] = float(max(settings.time_limit - spent, 1e-9))
         return {**options, **settings.options}
 
     def at_limit(self, options: Mapping[str, Any], iterations: int, seconds: float) -> bool:

@@ -144,7 +144,8 @@ def _best_of_attempts(qp: QP, runner: Runner, start: Iterate | None) -> Residual
     runner.build_time = runner.elapsed
     found: list[Residuals] = []
     checked = False
-    for backend_tol in tolerances(runner, _MARGIN * tol, runner.options.polish):
+    attempts = tolerances(runner, _MARGIN * tol, runner.options.polish)
+    for backend_tol in attempts:
         warm = start is not None and runner.backend.capabilities.warm_start
         scaled_start = scaled.apply(start) if start is not None and warm else None
         answer = runner.call(PlainProgram(scaled.qp), backend_tol, scaled_start)
@@ -152,8 +153,8 @@ def _best_of_attempts(qp: QP, runner: Runner, start: Iterate | None) -> Residual
             found.append(_improved(answer.iterate, scaled, judge, runner))
         best = min(found, key=_rank, default=None)
         solved = best is not None and best.error <= tol
-        last = not runner.options.retry or backend_tol <= 1e-2 * _MARGIN * tol
-        doubted = answer.stop in (Stop.INFEASIBLE, Stop.UNBOUNDED) or (last and not solved)
+        failed = not solved and (answer.stop != Stop.SOLVED or backend_tol == attempts[-1])
+        doubted = failed or answer.stop in (Stop.INFEASIBLE, Stop.UNBOUNDED)
         if doubted and not checked and not runner.exhausted():
             require_minimum(first.qp)
             checked = True
