@@ -9,13 +9,14 @@ from sklearn.base import RegressorMixin
 from sklearn.linear_model._base import LinearClassifierMixin, SparseCoefMixin
 
 from svmqp.estimators.base import CertifiedEstimator, as_points
-from svmqp.estimators.linear_models import crammer_singer, l1_classification, without_dust
+from svmqp.estimators.crammer_singer import CrammerSinger
+from svmqp.estimators.l1 import L1Problems
 from svmqp.modelling.families import classification, regression
 from svmqp.modelling.leaves import Points
 from svmqp.numerics.arrays import Floats, join, times
 from svmqp.numerics.validation import as_choice, as_count, as_number
 from svmqp.solving.backend import Backend
-from svmqp.solving.multiclass import Family, MulticlassProblem
+from svmqp.solving.multiclass import MulticlassProblem
 from svmqp.solving.solution import Solution
 
 _LIBLINEAR_PASSES = 1000
@@ -91,36 +92,36 @@ class LinearSVC(LinearClassifierMixin, SparseCoefMixin, _LinearModel):  # type: 
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Solve one problem for each class, or with ``"crammer_singer"`` one for them all."""
-        C = as_number(self.C, "C", "(0, inf]")
+        C = as_number(self.C, "C", "(0, inf)")
         loss = as_choice(self.loss, "loss", ("hinge", "squared_hinge"))
         joint = as_choice(self.multi_class, "multi_class", ("ovr", "crammer_singer")) != "ovr"
         l1 = as_choice(self.penalty, "penalty", ("l1", "l2")) == "l1" and not joint
         X, y = self._training_data(X, y, labels=True)
         points, intercept = self._design(X, plain_norm=not (l1 or joint))
-        family: Family = partial(classification, C=C, loss=loss, intercept=intercept)
-        if l1:
-            family = partial(l1_classification, C=C, loss=loss)
-        elif joint:  # For two classes the joint model is the hinge SVM with twice the C.
+        arguments: dict[str, Any] = {
+            "strategy": "ovr",
+            "sample_weight": sample_weight,
+            "class_weight": self.class_weight,
+        }
+        if joint:  # For two classes the joint model is the hinge SVM with twice the C.
             family = partial(classification, C=2 * C, intercept=intercept)
-        problem = MulticlassProblem(
-            family,
-            points,
-            y,
-            strategy="ovr",
-            sample_weight=sample_weight,
-            class_weight=self.class_weight,
+        else:
+            family = partial(classification, C=C, loss=loss, intercept=intercept)
+        problem = (
+            L1Problems(C, loss, points, y, **arguments)
+            if l1
+            else MulticlassProblem(family, points, y, **arguments)
         )
         self.classes_ = problem.labels.classes
         solutions: Sequence[Solution]
         if joint and len(self.classes_) > 2:
-            solutions = [self._solve(crammer_singer(points.matrix, problem.labels, C))]
-            weights = solutions[0].w.reshape(len(self.classes_), -1)
-            intercepts = np.zeros(len(weights))
+            weights, whole = CrammerSinger(points.matrix, problem.labels, C).solve(self._options())
+            intercepts, solutions = np.zeros(len(weights)), [whole]
         else:
             solved = self._solve_multiclass(problem)
             weights, intercepts = solved.predictor.coefficients, solved.predictor.intercepts
             solutions = solved.solutions
-        self._keep(without_dust(weights, points.matrix) if l1 else weights, intercepts, solutions)
+        self._keep(weights, intercepts, solutions)
         self._report(solutions)
         return self
 
