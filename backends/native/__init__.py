@@ -31,7 +31,7 @@ class NativeBackend(Backend):
 
     def wants_working_set(self, form: RowForm) -> bool:
         if form.kernels:
-            return form.size > self.capabilities.working_rows
+            return form.size > (2000 if _suits_pairs(form) else 450)
         return form.is_tall and not _suits_coordinates(form) and super().wants_working_set(form)
 
     def solve(self, program: Program, settings: Settings) -> Answer:
@@ -41,8 +41,7 @@ class NativeBackend(Backend):
 
 def _first_order(form: RowForm, settings: Settings) -> Answer | None:
     """The compiled method that suits the problem, unless there is none or it makes no headway."""
-    large_kernel = any(block.matrix.size > COMPILE_FROM for block in form.kernels)
-    by_pairs = large_kernel and form.free <= _FEW_UNKNOWNS and form.groups is not None
+    by_pairs = _suits_pairs(form)
     if not by_pairs and not _suits_coordinates(form):
         return None
     start = settings.start or Iterate(np.zeros(form.size), np.zeros(form.free), np.zeros(form.size))
@@ -66,6 +65,11 @@ def _first_order(form: RowForm, settings: Settings) -> Answer | None:
 def _passes_per_newton_solve(form: RowForm) -> float:
     """How many coordinate passes take as long as the factorisations of a Newton method."""
     return min(form.size, form.penalised) ** 3 / (5 * max(form.design.stored, 1))
+
+
+def _suits_pairs(form: RowForm) -> bool:
+    large = any(block.matrix.size > COMPILE_FROM for block in form.kernels)
+    return large and form.free <= _FEW_UNKNOWNS and form.groups is not None
 
 
 def _suits_coordinates(form: RowForm) -> bool:

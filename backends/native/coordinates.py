@@ -1,108 +1,138 @@
 """Dual coordinate ascent with shrinking, for linear problems with too many features for Newton.
 
-Free unknowns follow the method of multipliers: each is tied to its last value by a spring, which
-lets one multiplier move at a time, and the anchor is moved after every pass.
+Intercepts are in every row, which stalls coordinate steps, or forbids them if they are free. So
+they follow the method of multipliers: a spring ties each to its last value, and the anchor moves
+after every pass. A line search along the last two passes adds much of what conjugate gradients
+would.
 """
 
 import time
+from collections import deque
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from svmqp.backend import Answer, Iterate, Settings, Stop
-from svmqp.numerics.arrays import dense, dot, flat_rows, scale_columns
-from svmqp.numerics.lanes import summing
-from svmqp.numerics.maps import Picks
+from svmqp.numerics.arrays import Floats, dense, dot, scale_columns
+from svmqp.numerics.lanes import inlined, summing
+from svmqp.proof.multipliers import make_feasible
+from svmqp.rows.design import Design, FlatDesign
 from svmqp.rows.form import RowForm
 
-NARROW = 16
-"""The most columns that may stand beside the features."""
+_SPRING = 50.0
 
 
 def ascend_coordinates(form: RowForm, start: Iterate, settings: Settings, passes: float) -> Answer:
     """Solve the dual to a relative gap of ``settings.tol``, in about ``passes`` full passes."""
     deadline = time.perf_counter() + (settings.time_limit or np.inf)
-    count, alpha = form.penalised, start.x.copy()
-    (values, picks), *_ = form.design.groups
-    width, penalty = values.shape[1], form.penalty.copy()
-    x = np.concatenate([form.weights_for(alpha), start.y])
-    stretch = np.ones(1)
-    if not count - NARROW <= width <= count or np.ptp(penalty[:width]):
-        width, stretch = count, np.sqrt(penalty[:count])
-        values, picks = scale_columns(form.penalised_design.matrix, 1 / stretch), None
-        x[:count] *= stretch
-        penalty[:count] = 1.0
-    picks = picks or Picks.identity(form.size)
-    rows = (*flat_rows(values), picks.used_columns(), picks.scale, 1 / penalty[0])
-    beside = np.ascontiguousarray(dense(form.design.split(width)[1].matrix))
+    alpha, x = start.x.copy(), np.concatenate([form.weights_for(start.x), start.y])
+    flat, width, give = _with_one_penalty(form, x)
+    w, others, beside = x[:width], x[width:], flat.beside
+    penalty, cost = form.penalty[width:], form.cost[width:]
 
-    diagonal = _lengths(*rows)
-    free_sizes = np.square(beside[:, count - width :]).mean(axis=0)
-    penalty[count:] = 10 * np.where(free_sizes > 0, free_sizes, 1.0) / (diagonal.mean() or 1.0)
-    give = 1 / penalty[width:]
-    diagonal += np.einsum("ij,ij,j->i", beside, beside, give) + form.curvature
-    box = (form.target, form.lower, form.upper, form.curvature, diagonal)
+    diagonal = give * _lengths(tuple(flat))
+    sizes = np.square(beside).mean(axis=0)
+    springs = _SPRING * np.where(sizes > 0, sizes, 1.0) / (diagonal.mean() or 1.0)
+    gives = 1 / (penalty + springs)
+    diagonal += np.square(beside) @ gives + form.curvature
+    state = (tuple(flat), (form.target, form.lower, form.upper, form.curvature), alpha, w, others)
 
     random, active = np.random.default_rng(0), np.arange(form.size)
-    firmness, work, iterations, stop, checked_at = np.inf, 0.0, 0, Stop.LIMIT, np.inf
+    history, direction = deque[Floats](maxlen=2), np.zeros(width)
+    firmness, work, checked_at, iterations = np.inf, 0.0, (0.0, np.inf), 0
     while True:
-        excess = np.einsum("ij,i->j", beside[:, count - width :], alpha) - form.cost[count:]
-        x[count:] += excess * give[count - width :]
+        imbalance = np.einsum("ij,i->j", beside, alpha) - cost - penalty * others
+        others += imbalance * gives
         random.shuffle(active)
-        everyone = len(active) == form.size
-        work += len(active) / form.size
-        kept, firmness, gap = _sweep(
-            rows, beside, give, box, active, firmness, alpha, x[:width], x[width:]
-        )
-        active, iterations = active[:kept], iterations + 1
-        gap += dot(np.abs(excess), np.ones(form.free))
-        if iterations % 4 == 1:
-            norm = 0.5 * dot(x[:count], penalty[:count] * x[:count])
-            objective = abs(form.row_value(alpha, form.target) - norm + form.offset)
-        if everyone and gap <= settings.tol * objective:
-            stop = Stop.SOLVED
-            break
+        share = len(active) / form.size
+        kept, firmness, gap = _sweep(*state, give, gives, diagonal, active, firmness)
+        active, work, iterations = active[:kept], work + share, iterations + 1
+        gap += dot(np.abs(imbalance), np.abs(others) + 0.1) * 0.1
+        if share == 1:
+            norm = 0.5 * (dot(w, w) / give + dot(others, penalty * others))
+            goal = settings.tol * abs(form.row_value(alpha, form.target) - norm + form.offset)
+            checked_at = work, gap
+        stop = Stop.SOLVED if share == 1 and gap <= goal else None
         if iterations >= (settings.max_iter or np.inf) or time.perf_counter() > deadline:
+            stop = stop or Stop.LIMIT
+        if stop or work > passes or iterations > 20 * passes:
             break
-        if work > passes or iterations > 20 * passes:
-            stop = Stop.STALLED
-            break
-        if everyone:
-            checked_at = gap
-        elif gap <= max(0.5 * settings.tol * objective, 1e-3 * checked_at):
-            active = np.arange(form.size)
-    return Answer(stop, Iterate(alpha, x[count:], np.zeros(form.size)), iterations, on_bounds=True)
+        latest = alpha.copy()
+        if len(history) == 2 and 4 * share * form.design.stored > width:
+            _extrapolate(*state, give, gives, history[0], direction)
+        history.append(latest)
+        if gap <= max(0.7 * goal, 1e-2 * checked_at[1]) or work > checked_at[0] + 4:
+            active = active if share == 1 else np.arange(form.size)
+    if width < form.penalised:
+        # A penalised intercept is read off the multipliers, so they must add up to it exactly.
+        sums = cost + penalty * others
+        alpha, _ = make_feasible(
+            replace(form, design=Design.of(beside), penalty=0 * sums, cost=sums), alpha, 1.0
+        )
+    iterate = Iterate(alpha, x[form.penalised :], np.zeros(form.size))
+    return Answer(stop or Stop.STALLED, iterate, iterations, on_bounds=True)
+
+
+def _with_one_penalty(form: RowForm, x: Floats) -> tuple[FlatDesign, int, float]:
+    """The design, its wide part's width and one over that part's penalty; may rescale ``x``."""
+    flat, count = form.design.flat, form.penalised
+    width = len(x) - flat.beside.shape[1]
+    if width <= count and form.penalty[:width].min() == form.penalty[:width].max():
+        return flat, width, 1 / form.penalty[0]
+    stretch = np.sqrt(form.penalty[:count])
+    x[:count] *= stretch
+    features = Design.of(scale_columns(form.penalised_design.matrix, 1 / stretch))
+    return features.flat._replace(beside=np.array(dense(form.free_columns), order="C")), count, 1.0
 
 
 @summing
-def _lengths(entries: Any, indices: Any, starts: Any, sample: Any, scale: Any, give: float) -> Any:
+def _lengths(flat: Any) -> Any:
+    entries, _, starts, sample, scale, _ = flat
     lengths = np.empty(len(sample))
     for i in range(len(sample)):
         square = 0.0
         for k in range(np.uintp(starts[sample[i]]), np.uintp(starts[sample[i] + 1])):
             square += entries[k] * entries[k]
-        lengths[i] = give * square * scale[i] ** 2
+        lengths[i] = square * scale[i] ** 2
     return lengths
+
+
+@inlined
+def _add_row(flat: Any, i: int, step: float, w: Any, give: float, others: Any, gives: Any) -> None:
+    """Move the unknowns as a step in row i's multiplier does."""
+    entries, indices, starts, sample, scale, beside = flat
+    first, last = np.uintp(starts[sample[i]]), np.uintp(starts[sample[i] + 1])
+    pull = step * scale[i] * give
+    if len(indices):
+        for k in range(first, last):
+            w[np.uint32(indices[k])] += pull * entries[k]
+    else:
+        for k in range(last - first):
+            w[k] += pull * entries[first + k]
+    for j in range(len(others)):
+        others[j] += step * beside[i, j] * gives[j]
 
 
 @summing
 def _sweep(
-    rows: Any,
-    beside: Any,
-    gives: Any,
-    box: Any,
-    active: Any,
-    firmness: float,
+    flat: Any,
+    losses: Any,
     alpha: Any,
     w: Any,
     others: Any,
+    give: float,
+    gives: Any,
+    diagonal: Any,
+    active: Any,
+    firmness: float,
 ) -> tuple[int, float, float]:
     """One pass, dropping from ``active`` the rows held on a bound by more than ``firmness``.
 
     Returns how many rows remain, the worst violation, and the sum of the rows' duality gaps.
     """
-    entries, indices, starts, sample, scale, give = rows
-    target, lower, upper, curvature, diagonal = box
+    entries, indices, starts, sample, scale, beside = flat
+    target, lower, upper, curvature = losses
     kept, worst, gap = 0, 0.0, 0.0
     for i in active:
         first, last = np.uintp(starts[sample[i]]), np.uintp(starts[sample[i] + 1])
@@ -116,7 +146,8 @@ def _sweep(
         push = target[i] - scale[i] * value - curvature[i] * alpha[i]
         for j in range(len(others)):
             push -= beside[i, j] * others[j]
-        room = (upper[i] if push > 0 else lower[i]) - alpha[i]
+        end = upper[i] if push > 0 else lower[i]
+        room = end - alpha[i]
         if room == 0 and abs(push) > firmness:
             continue
         active[kept] = i
@@ -129,17 +160,46 @@ def _sweep(
         else:
             gap += push * room if abs(room) < np.inf else abs(push) * (abs(alpha[i]) + 1.0)
         step = push / max(diagonal[i], 1e-100)
-        if abs(step) >= abs(room):
-            step, alpha[i] = room, upper[i] if push > 0 else lower[i]
-        else:
-            alpha[i] += step
-        pull = step * scale[i] * give
-        if len(indices):
-            for k in range(first, last):
-                w[np.uint32(indices[k])] += pull * entries[k]
-        else:
-            for k in range(last - first):
-                w[k] += pull * entries[first + k]
-        for j in range(len(others)):
-            others[j] += step * beside[i, j] * gives[j]
+        step, alpha[i] = (room, end) if abs(step) >= abs(room) else (step, alpha[i] + step)
+        _add_row(flat, i, step, w, give, others, gives)
     return kept, worst, gap
+
+
+@summing
+def _extrapolate(
+    flat: Any,
+    losses: Any,
+    alpha: Any,
+    w: Any,
+    others: Any,
+    give: float,
+    gives: Any,
+    earlier: Any,
+    direction: Any,
+) -> None:
+    """Carry the free multipliers on along their move since ``earlier``, as far as pays."""
+    target, lower, upper, curvature = losses
+    free = np.flatnonzero((alpha > lower) & (alpha < upper))
+    direction[:] = 0.0
+    sideways, slope, bend = np.zeros(len(others)), 0.0, 1e-300
+    for i in free:
+        move = alpha[i] - earlier[i]
+        slope += move * (target[i] - curvature[i] * alpha[i])
+        bend += curvature[i] * move * move
+        _add_row(flat, i, move, direction, give, sideways, gives)
+    for k in range(len(w)):
+        slope -= direction[k] * w[k] * (1 / give)
+        bend += direction[k] * direction[k] * (1 / give)
+    for j in range(len(others)):
+        slope -= sideways[j] * others[j] / gives[j]
+        bend += sideways[j] * sideways[j] / gives[j]
+    length = min(max(slope / bend, 0.0), 10.0)
+    for k in range(len(w)):
+        w[k] += length * direction[k]
+    for j in range(len(others)):
+        others[j] += length * sideways[j]
+    for i in free:
+        wanted = alpha[i] + length * (alpha[i] - earlier[i])
+        alpha[i] = min(max(wanted, lower[i]), upper[i])
+        if alpha[i] != wanted:
+            _add_row(flat, i, alpha[i] - wanted, w, give, others, gives)

@@ -25,7 +25,7 @@ class Iterate(NamedTuple):
 
 
 class Program(ABC):
-    """A convex QP. Use ``qp`` for its sparse matrices, or the products and ``factor`` to avoid them.
+    """A convex QP: ``qp`` has its sparse matrices, and the products and ``factor`` avoid them.
 
     The vectors are named as in ``QP``. Nothing here may be modified.
     """

@@ -8,7 +8,7 @@ from svmqp.errors import TooLargeError
 MAX_FEATURES = 100_000_000
 """The widest data accepted: one weight vector of this length takes 800 MB."""
 
-COMPILE_FROM = 1000
+COMPILE_FROM = 600
 """A problem with at most this many rows never loads the compiler."""
 
 _ALWAYS_FITS = 1 << 27

@@ -37,13 +37,6 @@ def polish(form: RowForm, units: Units, proof: Proof, tol: float) -> Proof:
     return guessed if guessed.error <= max(proof.error, 0.1 * tol) else proof
 
 
-def worth_polishing(form: RowForm, proof: Proof, tol: float) -> bool:
-    """For a point with exact zeros already: whether it needs more digits, or they come cheap."""
-    alpha = proof.point.alpha
-    free = np.count_nonzero((alpha > form.lower) & (alpha < form.upper))
-    return proof.error > tol or (proof.error > 1e-11 and form.size <= 1000 and free <= 300)
-
-
 def snap(form: RowForm, units: Units, proof: Proof) -> Point:
     """The point with the multipliers that seem to belong on a bound moved there."""
     alpha, _ = _guess(form, units, proof, units.multiplier_at(proof.point.alpha))

@@ -56,7 +56,7 @@ class SaddleSystem:
         return self._form.dual_hessian()
 
     def factor(self, theta: Floats) -> SaddleSolver:
-        """A solver ``(a, b) -> (Δα, Δx)`` for θ > 0; raises ``ArithmeticError`` if there is none."""
+        """A solver ``(a, b) -> (Δα, Δx)`` for θ > 0, or an ``ArithmeticError``."""
         form = self._form
         design = form.design
         if not form.kernels and not design.is_dense:

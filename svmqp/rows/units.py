@@ -79,7 +79,8 @@ class Units:
     def multiplier_at(self, alpha: Floats) -> float:
         """The size of the multipliers that matter in ``alpha``."""
         mass = float(np.abs(alpha).sum())
-        return dot(alpha, alpha) / mass if mass > 0 else self.multiplier
+        size = dot(alpha, alpha) / mass if mass > 0 else 0.0
+        return size if size > 1e-6 * self.multiplier else self.multiplier
 
     @property
     def objective(self) -> float:

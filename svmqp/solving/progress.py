@@ -20,9 +20,7 @@ def say(text: str) -> None:
 def live_progress(form: RowForm, runner: Runner) -> Iterator[None]:
     """State the problem's size, then keep one line of gap, support size and time up to date."""
     points = "".join(f", a kernel on {len(block.points):,} points" for block in form.kernels)
-    say(
-        f"{form.size:,} rows, {len(form.penalty):,} explicit unknowns{points}; {runner.backend.name}"
-    )
+    say(f"{form.size:,} rows, {len(form.penalty):,} unknowns{points}; {runner.backend.name}")
     columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
     with Progress(*columns, redirect_stdout=False, redirect_stderr=False) as progress:
         line = progress.add_task("starting", total=None)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from svmqp.errors import InputError
+from svmqp.errors import InputError, NoMarginError
 from svmqp.modelling.fitted import Predictor
 from svmqp.modelling.leaves import Values
 from svmqp.modelling.lowering import Lowered
@@ -41,7 +41,7 @@ def recover(
         function = replace(function, centre=task.origin)
     if task.margin is not None:
         if abs(certificate.bound) <= ZERO_OBJECTIVE * units.objective:
-            raise InputError(
+            raise NoMarginError(
                 "nu is too small for this data and kernel: the classes overlap so much that the "
                 "margin is zero (w = 0 and ρ = 0); use a larger nu"
             )

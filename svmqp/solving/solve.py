@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any, Literal
 
-from svmqp.errors import AccuracyWarning, BackendError, InfeasibleError, InputError
+from svmqp.errors import AccuracyWarning, InfeasibleError, InputError
 from svmqp.formulations.primal import primal_name
 from svmqp.kernels.matrices import KernelMatrix
 from svmqp.modelling.problem import Problem
@@ -63,7 +63,7 @@ def solve(
         InfeasibleError: No model satisfies the constraints.
         UnboundedError: The objective has no minimum.
         TooLargeError: The QP would not fit in memory.
-        BackendError: The backend is missing, or failed without giving a point.
+        BackendError: The backend is missing, or its solver raised an exception.
     """
     settings = Options(
         get_backend(backend),
@@ -138,7 +138,9 @@ def run(
         certificate,
         alpha,
         options.backend.name,
-        "dual" if runner.formulation == "dual" else primal_name(form),
+        "dual"
+        if (runner.formulation or runner.formulation_for(form)) == "dual"
+        else primal_name(form),
         bool(in_parts),
         runner.claim,
         runner.iterations,
@@ -176,14 +178,14 @@ def _with_warning(solution: Solution, tol: float) -> Solution:
 def _whole(
     form: RowForm, units: Units, runner: Runner, start: Point | None
 ) -> tuple[Point, Certificate]:
-    proof = solve_whole(form, units, runner, runner.options.tol, start)
-    if not isinstance(proof, Proof):
-        if not runner.exhausted() and runner.claim != Stop.LIMIT:
-            raise BackendError(
-                f"{runner.backend.name} gave no point and claimed {runner.claim.value!r}, "
-                "although the problem has a solution; try another backend or formulation"
-            )
-        proof = certify(form, units, start or form.origin())
+    tol = runner.options.tol
+    known = None if start is None else certify(form, units, start)
+    if known is not None and known.error <= tol:
+        runner.claim = Stop.SOLVED
+        return known.point, known.certificate
+    proof = solve_whole(form, units, runner, tol, start)
+    if not isinstance(proof, Proof) or not proof.better_than(known):
+        proof = known or certify(form, units, form.origin())
     return proof.point, proof.certificate
 
 

@@ -2,7 +2,7 @@
 
 from svmqp.proof.certificate import Proof, certify
 from svmqp.proof.diagnosis import require_solvable
-from svmqp.proof.polish import polish, worth_polishing
+from svmqp.proof.polish import polish
 from svmqp.rows.form import Point, RowForm
 from svmqp.rows.units import Units
 from svmqp.solving.backend import Stop
@@ -43,30 +43,27 @@ def solve_whole(
         if start is not None:
             multiplier = units.multiplier_at(start.alpha)
     best: Proof | None = None
-    checked = False
-    for attempt, backend_tol in enumerate(tolerances(runner, tol, polishing)):
+    diagnosed, attempts = False, tolerances(runner, tol, polishing)
+    for attempt, backend_tol in enumerate(attempts, start=1):
         point, answer = runner.run(form, units, multiplier, backend_tol, start, partial=partial)
         if point is not None:
             if partial and answer.on_bounds:
                 return point
             proof = certify(form, units, point)
-            needless = answer.on_bounds and not worth_polishing(form, proof, tol)
-            if polishing and not needless and not runner.out_of_time():
+            # A backend that finds exact bounds itself gains digits faster than polishing would.
+            wanted = not answer.on_bounds or (attempt == len(attempts) and proof.error > tol)
+            if polishing and wanted and not runner.out_of_time():
                 proof = polish(form, units, proof, tol)
             if proof.better_than(best):
                 best = proof
-        if best is not None and not partial:
-            runner.report(best.error, best.point)
-        if best is not None and best.error <= tol:
+                if not partial:
+                    runner.report(best.error, best.point)
+        if (best is not None and best.error <= tol) or runner.exhausted():
             break
-        if not checked and (answer.stop != Stop.SOLVED or attempt) and not runner.exhausted():
+        if not diagnosed and (answer.stop != Stop.SOLVED or attempt >= min(2, len(attempts))):
             require_solvable(form, units)
-            checked = True
-        if runner.exhausted():
-            break
+            diagnosed = True
         multiplier, start = _next_attempt(units, multiplier, best)
-    if not checked and (best is None or best.error > tol) and not runner.exhausted():
-        require_solvable(form, units)
     return best
 
 

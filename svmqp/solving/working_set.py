@@ -11,10 +11,11 @@ import time
 import numpy as np
 
 from svmqp.numerics.arrays import Floats, Indices, Mask, dot
+from svmqp.numerics.limits import COMPILE_FROM
 from svmqp.proof.certificate import Proof, certify, weigh
 from svmqp.proof.diagnosis import require_solvable
 from svmqp.proof.multipliers import make_feasible
-from svmqp.proof.polish import polish, snap, worth_polishing
+from svmqp.proof.polish import polish, snap
 from svmqp.rows.form import Point, RowForm
 from svmqp.rows.units import Units
 from svmqp.solving.margin import locate_margin
@@ -43,7 +44,9 @@ def solve_by_working_sets(
         if proof.better_than(best):
             best = proof
         runner.report(best.error, best.point)
-    if runner.options.polish and not runner.out_of_time() and worth_polishing(form, best, tol):
+    # Multipliers are on their bounds already, so polishing only adds digits.
+    wanted = best.error > tol or form.size <= COMPILE_FROM
+    if runner.options.polish and wanted and not runner.out_of_time():
         best = polish(form, units, best, tol)
     if best.error > tol and not runner.exhausted():
         require_solvable(form, units)
