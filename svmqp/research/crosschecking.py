@@ -102,11 +102,15 @@ def judged(problem: Problem | QP, rows: Sequence[Row]) -> Crosscheck:
                 objective_difference=objective.distance,
                 model_difference=max((each.distance for each in others), default=float("nan")),
             )
+            if row.success:
+                worth_naming = [each for each in found if not each.is_allowed]
+            else:
+                widest = sorted(others, key=lambda each: each.distance)[-1:]
+                worth_naming = [each for each in (objective, *widest) if each.distance > 0]
             faults += [
                 f"{each.what} differs from {best.backend} on {best.formulation} by "
                 f"{each.distance:.2g}" + f", and the gaps allow {each.allowed:.2g}" * row.success
-                for each in found
-                if (not each.is_allowed if row.success else each.distance > 0)
+                for each in worth_naming
             ]
         return replace(row, agrees=not faults, message="; ".join(faults))
 

@@ -95,6 +95,7 @@ class _Child:
             start_new_session=True,  # Ctrl-C is for the parent, and must not look like a crash.
         )
         self._handle = psutil.Process(self._process.pid)
+        _children.add(self)
         threading.Thread(target=self._guard, daemon=True).start()
 
     def ask(self, problem: bytes, job: Job) -> Row:
@@ -172,8 +173,7 @@ def run_isolated(session: Session, problem: bytes, job: Job) -> tuple[Row, Visit
         if session in _closed:
             raise InterruptedError("the comparison has ended")
         child = next((each for each in _children if each.is_ready_for(session)), None)
-        if child is None:
-            _children.add(child := _Child(session))
+        child = child or _Child(session)
         child.busy = True
     row = replace(child.ask(problem, job), machine=machine())
     return row, Visit(machine(), places(session.threads), start, time.time())

@@ -49,7 +49,7 @@ def accuracy(rows: Sequence[Row], problem: str | None, ax: Axes | None) -> Axes:
         asked = np.array([row.tol for row in own])
         means = [np.exp(np.log(points[asked == tol]).mean(axis=0)) for tol in np.unique(asked)]
         style: Any = {"color": colour, "marker": _MARKERS[variant]}
-        ax.scatter(*points.T, s=10, alpha=0.25, linewidths=0, **style)
+        ax.scatter(points[:, 0], points[:, 1], s=10, alpha=0.25, linewidths=0, **style)
         lines += ax.plot(*np.reshape(means, (-1, 2)).T, linestyle=_DASHES[variant], **style)
     if not ax.dataLim.x1 > 0:  # No run gave a point.
         ax.set(xlim=(1e-3, 1), ylim=(_SMALLEST_ERROR, 1))

@@ -48,7 +48,7 @@ class Timer:
         from numba.core import event
 
         listener = event.RecordingListener()
-        listener.notify = self._on_compiler_lock  # type: ignore[method-assign]
+        listener.notify = self._on_compiler_lock
         self._compiling, modules, meter = 0.0, len(sys.modules), LoadMeter()
         self._watch(True)
         with event.install_listener("numba:compiler_lock", listener):

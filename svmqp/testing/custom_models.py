@@ -57,7 +57,7 @@ def _regulariser(dice: Dice, part: _Part) -> Objective:
 def _loss(dice: Dice, sample: Sample, values: Expression) -> tuple[Objective, list[Constraint]]:
     """A loss, with the constraints that its own variables need."""
     size, scale = values.size, sample.target_scale
-    margins, residuals = sample.labels * values, sample.targets - values
+    margins, residuals = values * sample.labels, -values + sample.targets
     weights: Any = dice.one_of(None, dice.uniform(0.2, 2, size))
     kind = dice.integers(10)
     if kind == 0:
