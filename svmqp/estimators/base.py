@@ -20,10 +20,10 @@ from svmqp.solving.multiclass import (
     MulticlassProblem,
     MulticlassSolution,
     joint_certificate,
-    run_from,
     run_multiclass,
     without_data,
 )
+from svmqp.solving.multiclass_problem import run_from
 from svmqp.solving.options import Options
 from svmqp.solving.registry import get_backend
 from svmqp.solving.solution import Solution, Status

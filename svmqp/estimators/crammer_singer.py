@@ -62,9 +62,7 @@ class CrammerSinger:
             most = losses.max(axis=1)
             shares = np.exp(((losses - most[:, None]) / temperature).clip(-50.0))
             totals = shares.sum(axis=1)
-            value = dot(weights, weights) / 2 + dot(
-                self._prices, most + temperature * np.log(totals)
-            )
+            loss = dot(self._prices, most + temperature * np.log(totals))
             slopes = (shares / totals[:, None] - self._own) * self._prices[:, None]
             return dot(weights, weights) / 2 + loss, weights + (self._matrix.T @ slopes).T.ravel()
 

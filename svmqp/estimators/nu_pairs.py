@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.errors import InputError
+from svmqp.errors import NoMarginError
 from svmqp.modelling.families import nu_classification, regression
 from svmqp.modelling.targets import class_totals
 from svmqp.numerics.arrays import Floats
-from svmqp.solving.multiclass import MulticlassProblem, Task
+from svmqp.solving.multiclass_problem import MulticlassProblem, Task
 from svmqp.solving.options import Options
 from svmqp.solving.solution import Solution
 from svmqp.solving.solve import run
@@ -26,7 +26,8 @@ class NuPairs(MulticlassProblem):
 
     def __init__(self, nu: float, X: Any, y: Any, **arguments: Any) -> None:
         super().__init__(partial(nu_classification, nu=nu), X, y, **arguments)
-        self._nu, self._without_margin = nu, 0
+        self._nu = nu
+        self._without_margin: set[str] = set()
 
     def run(self, task: Task, options: Options, start: Solution | None) -> Solution:
         totals = class_totals(task.signs, task.weights)
@@ -40,14 +41,14 @@ class NuPairs(MulticlassProblem):
             return self._constant(task, np.sign(totals[1] - totals[0]), options, reason)
         try:
             return super().run(task, options, start)
-        except InputError as error:
-            self._without_margin += 1
-            if "margin is zero" not in str(error) or self._without_margin == len(self.sides):
+        except NoMarginError as error:
+            self._without_margin.add(task.name)
+            if len(self._without_margin) == len(self.sides):
                 raise
             return self._constant(task, 0.0, options, str(error))
 
     def _constant(self, task: Task, value: float, options: Options, reason: str) -> Solution:
-        warnings.warn(f"{task.name}: {reason}", stacklevel=6)
+        warnings.warn(f"{task.name}: {reason}", stacklevel=7)
         targets = np.full(len(task.rows), value)
         return run(regression(self.points_of(task), targets, kernel=self.kernel), options)
 

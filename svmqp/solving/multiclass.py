@@ -1,120 +1,40 @@
 """More than two classes: one-vs-one or one-vs-rest over any binary family."""
 
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from svmqp.errors import InfeasibleError, InputError, TooLargeError
-from svmqp.kernels.definitions import KernelLike, Linear, Precomputed, as_kernel
-from svmqp.modelling.leaves import Points
-from svmqp.modelling.problem import Problem
+from svmqp.errors import InfeasibleError, InputError, SvmqpError
+from svmqp.kernels.definitions import RBF, Linear, Polynomial, Precomputed
 from svmqp.numerics.arrays import Floats, Indices, take_rows
-from svmqp.numerics.limits import require_memory
-from svmqp.numerics.validation import as_choice
+from svmqp.numerics.limits import COMPILE_FROM, require_memory
+from svmqp.numerics.threads import run_in_slices
 from svmqp.proof.certificate import Certificate
 from svmqp.solving.backend import Backend
-from svmqp.solving.multiclass_labels import Labels
-from svmqp.solving.multiclass_predictor import MulticlassPredictor, Strategy
+from svmqp.solving.multiclass_predictor import MulticlassPredictor
+from svmqp.solving.multiclass_problem import MulticlassProblem, Task
 from svmqp.solving.options import Options
-from svmqp.solving.registry import get_backend
+from svmqp.solving.registry import DEFAULT_BACKEND, get_backend
 from svmqp.solving.solution import Solution, Status
-from svmqp.solving.solve import run, warn_unless_optimal
+from svmqp.solving.solve import warn_unless_optimal
 
-Family = Callable[..., Problem]
+__all__ = [
+    "MulticlassProblem",
+    "MulticlassSolution",
+    "joint_certificate",
+    "run_multiclass",
+    "solve_multiclass",
+    "without_data",
+]
+
 Progress = Callable[[int, int], None]
 
-MAX_MODELS = 500_000
-"""One-vs-one on 1,000 classes."""
 _ALWAYS_WEIGHTS = 1 << 24
-
-
-class Task(NamedTuple):
-    """One binary problem: its name in messages, its rows in the data, their sides and weights."""
-
-    name: str
-    rows: Indices
-    signs: Floats
-    weights: Floats | None
-
-
-class MulticlassProblem:
-    """A binary problem for each pair of classes (``"ovo"``), or for each class (``"ovr"``).
-
-    ``family(X, y, kernel=, sample_weight=)`` builds one from labels −1 and +1. One-vs-rest applies
-    a class's weight only where that class stands alone, as LIBLINEAR does.
-
-    >>> from functools import partial
-    >>> import svmqp as sq
-    >>> problem = MulticlassProblem(partial(sq.classification, C=10), [[0], [2], [4]], list("abc"))
-    >>> solve_multiclass(problem).predictor.predict([[1.9], [7]]).tolist()
-    ['b', 'c']
-    """
-
-    def __init__(
-        self,
-        family: Family,
-        X: Any,
-        y: Any,
-        *,
-        kernel: KernelLike = None,
-        strategy: Strategy = "ovo",
-        sample_weight: Any = None,
-        class_weight: Any = None,
-    ) -> None:
-        as_choice(strategy, "strategy", ("ovo", "ovr"))
-        self.family, self.kernel, self.strategy = family, as_kernel(kernel), strategy
-        self.points = Points.of(X, copy=False)
-        self.labels = Labels.of(y, len(self.points), sample_weight, class_weight)
-        if isinstance(self.kernel, Precomputed) and len(set(shape := self.points.matrix.shape)) > 1:
-            raise InputError(f"a precomputed kernel must be square, but X has shape {shape}")
-        count = len(self.labels.classes)
-        self.by_pairs = strategy == "ovo" or count == 2
-        if self.by_pairs and count * (count - 1) // 2 > MAX_MODELS:
-            raise TooLargeError(
-                f"y has {count:,} classes, and one-vs-one takes at most 1,000; "
-                "if y is a quantity, use regression"
-            )
-        self.sides: list[tuple[int | None, int]] = (
-            list(combinations(range(count), 2))
-            if self.by_pairs
-            else [(None, positive) for positive in range(count)]
-        )
-        """Each model's negative and positive class; None stands for the rest."""
-
-    def task(self, model: int) -> Task:
-        """The rows of one model."""
-        labels, (negative, positive) = self.labels, self.sides[model]
-        side = np.zeros(len(self.points), dtype=np.int8)
-        for members in labels.members if negative is None else [labels.members[negative]]:
-            side[members] = -1
-        side[labels.members[positive]] = 1
-        rows = side.nonzero()[0]
-        signs = side[rows].astype(np.float64)
-        weights = None if labels.weights is None else labels.weights[rows]
-        factors = 1.0 if negative is None else labels.factors[negative], labels.factors[positive]
-        if factors != (1, 1):
-            weights = np.where(signs < 0, *factors) * (1.0 if weights is None else weights)
-        other = "the rest" if negative is None else f"class {labels.classes[negative]}"
-        return Task(f"class {labels.classes[positive]} against {other}", rows, signs, weights)
-
-    def run(self, task: Task, options: Options, start: Solution | None) -> Solution:
-        """Build and solve the binary problem on some rows."""
-        points = self.points_of(task)
-        problem = self.family(points, task.signs, kernel=self.kernel, sample_weight=task.weights)
-        return run_from(problem, options, start)
-
-    def points_of(self, task: Task) -> Points:
-        """The data of some rows."""
-        matrix = self.points.matrix
-        if len(task.rows) < len(self.points):
-            matrix = take_rows(matrix, task.rows)
-            matrix = matrix[:, task.rows] if isinstance(self.kernel, Precomputed) else matrix
-        return Points(matrix, None)
+_LARGEST_THREADED_PAIR = 4000
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,9 +103,14 @@ def run_multiclass(
     Given ``starts``, even none, the ``solutions`` keep enough to be the ``starts`` of a later run.
     """
     began, total = time.perf_counter(), len(problem.sides)
-    collected = _Collector(problem)
-    solutions = []
-    for model in range(total):
+    collected, lock = _Collector(problem), threading.Lock()
+    solutions: dict[int, Solution] = {}
+    errors: dict[int, SvmqpError] = {}
+
+    def run_model(model: int, _: int) -> None:
+        with lock:
+            if any(failed < model for failed in errors):
+                return
         task, own = problem.task(model), options
         if options.time_limit is not None:
             left = options.time_limit - (time.perf_counter() - began)
@@ -196,20 +121,36 @@ def run_multiclass(
         except (InputError, InfeasibleError) as error:
             if total == 1:
                 raise
-            raise type(error)(f"{task.name}: {error}") from None
-        collected.add(model, task, solution)
-        solutions.append(without_data(solution, as_start=starts is not None))
-        if progress is not None:
-            progress(model + 1, total)
-    return collected.solution(tuple(solutions))
+            with lock:  # The first model's error is the one raised, however threads are timed.
+                errors[model] = type(error)(f"{task.name}: {error}")
+            return
+        with lock:
+            collected.add(model, task, solution)
+            solutions[model] = without_data(solution, as_start=starts is not None)
+            if progress is not None:
+                progress(len(solutions), total)
+
+    if _suits_threads(problem, options):
+        run_in_slices(run_model, total, 1)
+    else:
+        for model in range(total):
+            run_model(model, model + 1)
+    if errors:
+        raise errors[min(errors)]
+    return collected.solution(tuple(solutions[model] for model in range(total)))
 
 
-def run_from(problem: Problem, options: Options, start: Solution | None) -> Solution:
-    """``run``, from an earlier solution only if its rows fit the problem."""
-    if start is not None:
-        with suppress(InputError):  # Any other cause is raised again below.
-            return run(problem, options, start)
-    return run(problem, options)
+def _suits_threads(problem: MulticlassProblem, options: Options) -> bool:
+    """Whether most pairs run in compiled code, yet all are too small to fill the cores alone."""
+    sizes = sorted(map(len, problem.labels.members))
+    return (
+        isinstance(problem.kernel, RBF | Polynomial)
+        and problem.by_pairs
+        and options.backend.name == DEFAULT_BACKEND
+        and not options.verbose
+        and 2 * sizes[len(sizes) // 2] > COMPILE_FROM
+        and sizes[-1] + sizes[-2] <= _LARGEST_THREADED_PAIR
+    )
 
 
 def without_data(solution: Solution, *, as_start: bool) -> Solution:
@@ -249,7 +190,7 @@ class _Collector:
             self._weights = np.empty((models, matrix.shape[1]))
 
     def add(self, model: int, task: Task, solution: Solution) -> None:
-        negative, positive = self._problem.sides[model]
+        negative, positive = task.negative, task.positive
         slots = positive if negative is None else np.where(task.signs > 0, negative, positive - 1)
         self._dual[slots, task.rows] = task.signs * solution.alpha
         self._intercepts[model] = solution.b

@@ -8,6 +8,7 @@ from sklearn import svm
 from sklearn.datasets import make_blobs
 
 import svmqp as sq
+from svmqp.numerics import threads
 from svmqp.solving import multiclass, multiclass_predictor
 from svmqp.solving.multiclass import MulticlassProblem, solve_multiclass
 
@@ -59,6 +60,37 @@ def test_many_linear_pairs_on_wide_data_keep_support_vectors(monkeypatch):
     assert as_weights.points is None
     assert sp.issparse(as_points.points)
     assert_allclose(as_points.model_values(wide), as_weights.model_values(wide), atol=1e-8)
+
+
+def test_pairs_share_a_callable_kernels_values():
+    computed = []
+
+    def kernel(A, B):
+        computed.append(len(A) * len(B))
+        return RBF(A, B)
+
+    solve_multiclass(MulticlassProblem(sq.classification, X, y, kernel=kernel))
+    assert sum(computed) < len(X) ** 2
+
+
+def test_pairs_on_many_features_equal_libsvm():
+    wide, labels = make_blobs(60, 150, centers=4, cluster_std=9, random_state=0)
+    solution = solve_multiclass(
+        MulticlassProblem(sq.classification, wide + 1e6, labels, kernel=sq.RBF(5e-5))
+    )
+    libsvm = svm.SVC(gamma=5e-5, tol=1e-9, decision_function_shape="ovo").fit(wide, labels)
+    values = solution.predictor.model_values(wide + 1e6)
+    assert_allclose(-values, libsvm.decision_function(wide), atol=1e-5)
+
+
+def test_threads_change_neither_results_nor_errors(monkeypatch):
+    problem = MulticlassProblem(sq.classification, X, y, kernel=RBF)
+    in_turn = solve_multiclass(problem)
+    monkeypatch.setattr(multiclass, "COMPILE_FROM", 0)
+    monkeypatch.setattr(threads, "thread_count", lambda: 3)
+    assert_array_equal(solve_multiclass(problem).dual, in_turn.dual)
+    with pytest.raises(sq.InputError, match="class 1 against class 0"):
+        solve_multiclass(MulticlassProblem(partial(sq.classification, C=-1), X, y, kernel=RBF))
 
 
 def test_a_class_without_weight_is_left_out():
