@@ -14,7 +14,7 @@ from svmqp.errors import InputError
 from svmqp.numerics.threads import thread_count
 from svmqp.numerics.validation import as_choice
 
-from .dialects import GLOBAL_STATE, dialect_of, reraise_interrupt
+from .dialects import GLOBAL_STATE, Dialect, dialect_of, reraise_interrupt
 from .near_sides import NearSides
 
 _DEFAULT_SOLVER = "clarabel"  # CVXPY would pick OSQP, which a cross-check already has.
@@ -37,7 +37,7 @@ class CvxpyBackend(Backend):
     def __init__(self, solver: str | None = None) -> None:
         self._solver = _DEFAULT_SOLVER if solver is None else _installed(solver)
         self.name = "cvxpy" if solver is None else f"cvxpy:{self._solver}"
-        self.capabilities = dialect_of(self._solver).capabilities
+        self.capabilities = _dialect(self._solver).capabilities
 
     def option_names(self) -> None:
         return None  # They depend on the option "solver".
@@ -49,7 +49,7 @@ class CvxpyBackend(Backend):
         began = time.perf_counter()
         given = dict(settings.options)
         solver = _installed(given.pop("solver")) if "solver" in given else self._solver
-        dialect, verbose = dialect_of(solver), given.pop("verbose", False)
+        dialect, verbose = _dialect(solver), given.pop("verbose", False)
         dialect.check(given, f"cvxpy:{solver}", also=("solver", "verbose"))
         if settings.max_iter and not dialect.max_iter:
             raise InputError(f"the backend 'cvxpy:{solver}' has no iteration limit")
@@ -74,6 +74,10 @@ class CvxpyBackend(Backend):
         try:
             with nullcontext() if solver == "clarabel" else GLOBAL_STATE:
                 raw = chain.solve_via_data(problem, data, False, verbose, dict(options))
+        except TypeError as error:
+            if not settings.options:
+                raise
+            raise InputError(f"cvxpy:{solver} refuses an option: {error}") from None
         except cp.SolverError:
             return Answer(Stop.STALLED, setup_time=setup_time)
         reraise_interrupt(solver, raw)
@@ -88,6 +92,12 @@ class CvxpyBackend(Backend):
         y = np.ravel(result.dual_vars[equal[0].id] if equal else [])
         iterate = sides.iterate(np.ravel(result.primal_vars[x.id]), z, y)
         return Answer(stop, iterate, iterations, setup_time)
+
+
+def _dialect(solver: str) -> Dialect:
+    dialect = dialect_of(solver)
+    # CVXPY does not pass DAQP's time limit on.
+    return replace(dialect, time_limit=None) if solver == "daqp" else dialect
 
 
 def _installed(solver: Any) -> str:

@@ -35,7 +35,7 @@ class Dialect:
     time_limit: str | None = None
     tightest: float = 0.0
     first_order: bool = False
-    working_rows: int = 200
+    working_rows: int = 100
     defaults: Mapping[str, Any] = field(default_factory=dict)
     names: Callable[[], Collection[str] | None] = lambda: None
 
@@ -137,7 +137,6 @@ DIALECTS = {
         "max_iter",
         "time_limit",
         first_order=True,
-        working_rows=100,
         # Its polishing prints when no constraint is active.
         defaults={"polishing": False, "max_iter": 20_000},
         names=_fields("osqp.ext_builtin", "OSQPSettings"),
@@ -145,6 +144,7 @@ DIALECTS = {
     "piqp": Dialect(
         (*_EPSILONS, "eps_duality_gap_abs", "eps_duality_gap_rel"),
         "max_iter",
+        working_rows=150,
         names=_fields("piqp", "Settings"),
     ),
     "proxqp": Dialect(_EPSILONS, "max_iter"),
@@ -154,7 +154,6 @@ DIALECTS = {
         "max_iters",
         "time_limit_secs",
         first_order=True,
-        working_rows=100,
         defaults={"max_iters": 20_000},
         names=lambda: _SCS_NAMES,
     ),

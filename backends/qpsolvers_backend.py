@@ -4,7 +4,7 @@ import time
 import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from importlib import import_module, metadata
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -32,12 +32,6 @@ def _unheard() -> Iterator[None]:
 
 def _import_qpsolvers() -> Any:
     """Import it, and undo what that does to the global options of cvxopt and its fork."""
-    try:
-        metadata.version("qpsolvers")
-    except metadata.PackageNotFoundError:
-        raise ImportError(
-            'qpsolvers is not installed; run pip install qpsolvers daqp, or pip install ".[qpsolvers]"'
-        ) from None
     with _unheard():
         tables = []
         for name in ("cvxopt.solvers", "kvxopt.solvers"):
@@ -46,6 +40,11 @@ def _import_qpsolvers() -> Any:
         saved = [dict(table) for table in tables]
         try:
             return import_module("qpsolvers")
+        except ModuleNotFoundError as error:
+            raise ImportError(
+                "qpsolvers is not installed; run pip install qpsolvers daqp, "
+                'or pip install ".[qpsolvers]"'
+            ) from error
         finally:
             for table, before in zip(tables, saved, strict=True):
                 table.clear()

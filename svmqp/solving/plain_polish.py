@@ -25,6 +25,8 @@ def rounded(qp: QP, point: Iterate) -> Iterator[Iterate]:
         x, y, z = (np.where(np.abs(part) > trace, part, 0.0) for part in point)
         x = np.where(x - qp.lb <= trace, qp.lb, np.where(qp.ub - x <= trace, qp.ub, x))
         yield Iterate(x, y, z)
+    if not qp.q.any():  # Perhaps only a feasible point is sought, and the multipliers have drifted.
+        yield Iterate(x, 0 * y, 0 * z)
 
 
 def polished(qp: QP, point: Iterate) -> Iterator[Iterate]:

@@ -1,0 +1,155 @@
+"""What the adapters do beyond the conformance suite: names, options, limits and interrupts."""
+
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import osqp
+import pytest
+import scs
+from sklearn.svm import SVC
+
+import svmqp as sq
+from svmqp.solving.registry import get_backend
+from tests.backends.helpers import DIRECT, HS35, WRAPPED
+from tests.data import breast_cancer
+
+ADAPTERS = ["clarabel", "cvxpy", "piqp", "qpsolvers:daqp"]
+
+
+@pytest.fixture(scope="module")
+def problem():
+    return sq.classification(*breast_cancer(80), C=2.0, kernel=sq.RBF(gamma=0.05))
+
+
+def test_what_is_installed_is_listed():
+    names = sq.available_backends()
+    assert {*DIRECT, *WRAPPED} <= set(names)
+    assert not [name for name in names if name == "qpsolvers" or name.startswith("cvxpy:")]
+
+
+@pytest.mark.parametrize("formulation", ["dual", "slack"])
+@pytest.mark.parametrize("backend", ADAPTERS)
+def test_raw_answers_match_libsvm(problem, backend, formulation):
+    X, y = breast_cancer(80)
+    expected = SVC(C=2.0, gamma=0.05, tol=1e-9).fit(X, y).decision_function(X)
+    solution = sq.solve(problem, backend, formulation, polish=False)
+    assert (solution.status, solution.backend) == ("optimal", backend)
+    np.testing.assert_allclose(solution.decision_function(X), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("backend", ADAPTERS)
+def test_a_bound_far_beyond_the_answer_does_no_harm(backend):
+    result = sq.solve_qp(sq.QP([[2, 1], [1, 2]], [-4, -5], lb=0, ub=1e10), backend, polish=False)
+    assert result.status == "optimal"
+    np.testing.assert_allclose(result.x, [1, 2], rtol=1e-5)
+
+
+@pytest.mark.parametrize("backend", [*ADAPTERS, "qpsolvers:highs", "qpsolvers:scs"])
+def test_max_iter_gives_a_usable_model(problem, backend):
+    with pytest.warns(sq.AccuracyWarning, match="limit"):
+        solution = sq.solve(problem, backend, max_iter=1, polish=False)
+    assert solution.status == "limit"
+    assert solution.certificate.bound <= sq.solve(problem, "piqp").objective <= solution.objective
+
+
+@pytest.mark.parametrize(
+    ("backend", "valid"),
+    [
+        ("clarabel", "tol_feas"),
+        ("cvxpy", "tol_feas"),
+        ("cvxpy:scs", "eps_infeas"),
+        ("piqp", "rho_init"),
+        ("qpsolvers:daqp", "iter_limit"),
+        ("qpsolvers:highs", "qp_iteration_limit"),
+    ],
+)
+def test_an_unknown_option_is_answered_with_the_valid_ones(problem, backend, valid):
+    with pytest.raises(sq.InputError, match=f"'tolerence'.*'{valid}'"):
+        sq.solve(problem, backend, options={"tolerence": 1e-3})
+
+
+@pytest.mark.parametrize("backend", ["clarabel", "cvxpy", "piqp"])
+def test_an_option_of_the_wrong_type_is_named(problem, backend):
+    with pytest.raises(sq.InputError, match="'max_iter'"):
+        sq.solve(problem, backend, options={"max_iter": "many"})
+
+
+@pytest.mark.parametrize("backend", ["clarabel", "cvxpy", "piqp", "qpsolvers:piqp"])
+def test_options_reach_the_solver(backend):
+    with pytest.warns(sq.AccuracyWarning):
+        result = sq.solve_qp(HS35[0], backend, polish=False, options={"max_iter": 1})
+    assert result.claim == "limit"
+
+
+def test_cvxpy_runs_clarabel_unless_told_otherwise(problem):
+    def iterations(backend, **options):
+        return sq.solve(problem, backend, "dual", polish=False, options=options).iterations
+
+    assert iterations("cvxpy") == iterations("clarabel")
+    assert iterations("cvxpy", solver="PIQP") == iterations("cvxpy:piqp")
+    assert iterations("cvxpy", solver="scs") > 2 * iterations("cvxpy")
+
+
+@pytest.mark.parametrize(
+    "backend", ["cvxpy:glpk", "cvxpy:nothing", "qpsolvers:nothing", "qpsolvers"]
+)
+def test_an_unknown_solver_is_answered_with_the_installed_ones(problem, backend):
+    with pytest.raises(sq.InputError, match="choose from.*osqp"):
+        sq.solve(problem, backend)
+
+
+def test_names_take_any_letter_case():
+    assert get_backend("qpsolvers:DAQP").name == "qpsolvers:daqp"
+    assert get_backend("cvxpy:SCS").name == "cvxpy:scs"
+
+
+@pytest.mark.parametrize("wrapper", ["cvxpy", "qpsolvers"])
+def test_an_interrupt_that_a_solver_swallows_is_raised_again(wrapper, monkeypatch):
+    osqp_solve, scs_solve = osqp.OSQP.solve, scs.SCS.solve
+
+    def interrupted_osqp(*arguments, **keywords):
+        result = osqp_solve(*arguments, **keywords)
+        result.info = SimpleNamespace(status_val=osqp.SolverStatus.OSQP_SIGINT, status="stopped")
+        return result
+
+    def interrupted_scs(*arguments, **keywords):
+        result = scs_solve(*arguments, **keywords)
+        result["info"]["status_val"] = scs.SIGINT
+        return result
+
+    monkeypatch.setattr(osqp.OSQP, "solve", interrupted_osqp)
+    monkeypatch.setattr(scs.SCS, "solve", interrupted_scs)
+    for solver in ("osqp", "scs"):
+        with pytest.raises(KeyboardInterrupt):
+            sq.solve_qp(HS35[0], f"{wrapper}:{solver}")
+
+
+def in_new_process(code):
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout
+
+
+def test_solvers_load_only_when_chosen_and_leave_cvxopt_as_it_was():
+    output = in_new_process(
+        "import sys, svmqp as sq\n"
+        "sq.solve_qp(sq.QP([[1]], [1]), 'clarabel')\n"
+        "print({'cvxopt', 'cvxpy', 'osqp', 'piqp', 'qpsolvers'} & set(sys.modules))\n"
+        "sq.solve_qp(sq.QP([[1]], [1]), 'qpsolvers:daqp')\n"
+        "print(sys.modules['cvxopt.solvers'].options)\n"
+    )
+    assert output == "set()\n{}\n"
+
+
+def test_a_missing_extra_says_how_to_install_it():
+    output = in_new_process(
+        "import sys, svmqp as sq\n"
+        "sys.modules.update(piqp=None, qpsolvers=None)\n"
+        "for name in 'piqp', 'qpsolvers:daqp':\n"
+        "    try: sq.solve_qp(sq.QP([[1]], [1]), name)\n"
+        "    except sq.BackendError as error: print(error)\n"
+    )
+    assert 'pip install ".[piqp]"' in output
+    assert 'pip install ".[qpsolvers]"' in output
