@@ -10,7 +10,7 @@ from svmqp.errors import InputError
 from svmqp.modelling.dense_map import DenseMap
 from svmqp.modelling.leaves import Leaf, Values
 from svmqp.modelling.operands import positions
-from svmqp.numerics.arrays import Floats, Indices, Matrix, dense, is_dense, times
+from svmqp.numerics.arrays import Floats, Indices, Matrix, dense, is_dense, sample, times
 from svmqp.numerics.maps import Combinations, LinearMap, Picks
 
 
@@ -108,9 +108,10 @@ def _combination(matrix: Matrix, affine: Affine) -> Affine:
 
 def _composed(matrix: Matrix, part: LinearMap) -> LinearMap:
     if is_dense(matrix):
-        is_diagonal = isinstance(part, Picks) and part.index is None
-        if is_diagonal and part.width > 1 and 2 * np.count_nonzero(matrix) > matrix.size:
-            return DenseMap(matrix * part.times(np.ones(part.width)))
+        is_diagonal = isinstance(part, Picks) and part.index is None and part.width > 1
+        if is_diagonal and 2 * np.count_nonzero(some := sample(matrix)) > some.size:
+            diagonal = part.times(np.ones(part.width))
+            return DenseMap(matrix if (diagonal == 1).all() else matrix * diagonal)
         if len(matrix) == 1:
             return part.row_combination(matrix[0])
     return Combinations(sp.csr_array(matrix) @ part.sparse())

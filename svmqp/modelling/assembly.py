@@ -60,7 +60,16 @@ class Assembly:
             maps = [band.maps.get(only) or Picks.zeros(band.height, only.size) for band in bands]
             if all(isinstance(each, Picks) for each in maps):  # Then the data is not copied.
                 return Columns(self._points[only], cast(Picks, stacked(maps)))
-        return Columns(join([self._weight_columns(function, band) for band in bands], axis=0))
+        matrices, scales = zip(*(self._scaled_rows(function, band) for band in bands), strict=True)
+        scale = joined(scales)
+        return Columns(join(matrices, axis=0), Picks(scale, None, len(scale)))
+
+    def _scaled_rows(self, function: FunctionSpace, band: _Band) -> tuple[Matrix, Floats]:
+        """A band's weight columns, with a factor for each row that saves a copy of the data."""
+        match [(leaf, part) for leaf, part in band.maps.items() if leaf.function is function]:
+            case [(Values() as leaf, Picks(index=None) as part)]:
+                return self._points[leaf], part.scale
+        return self._weight_columns(function, band), np.ones(band.height)
 
     def _weight_columns(self, function: FunctionSpace, band: _Band) -> Matrix:
         pieces = [part.compose(self._points[use]) for use, part in band.values_of(function)]
@@ -68,7 +77,8 @@ class Assembly:
             pieces.append(band.maps[function.weights].matrix())
         if function.bias in band.maps and (centre := self._centres.get(function)) is not None:
             shift = -centre[None, :]
-            if not better_dense((band.height, len(centre)), band.height * np.count_nonzero(centre)):
+            stored = band.height * int(np.count_nonzero(centre))
+            if not better_dense((band.height, len(centre)), stored):
                 shift = sp.csr_array(shift)  # Sparse data has few features to centre.
             pieces.append(band.maps[function.bias].compose(shift))
         if not pieces:

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from svmqp.errors import InputError
 from svmqp.numerics.arrays import Indices
-from svmqp.numerics.validation import LARGEST_VALUE, as_finite, as_matrix
+from svmqp.numerics.validation import LARGEST_VALUE, as_finite, as_floats, as_matrix
 
 
 class Symbolic:
@@ -42,6 +42,8 @@ def as_constant(value: Any, name: str = "a constant in an expression") -> Any:
 
 def as_factor(value: Any) -> Any:
     """A finite vector or matrix for ``@``."""
+    if isinstance(value, list | tuple):
+        value = as_floats(value, "the matrix in @")
     if isinstance(value, Symbolic) or np.ndim(value) == 1:
         return as_constant(value)
     if np.ndim(value) != 2:

@@ -1,6 +1,6 @@
 """Checks on the labels, weights and pairs that ready-made problems take."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,11 @@ from svmqp.errors import InputError
 from svmqp.numerics.arrays import Floats, Indices
 from svmqp.numerics.validation import as_finite, as_number, as_weights, one_per_row
 
+UNSORTABLE_LABELS = "y has missing labels, or mixes labels of different types"
 
-def two_classes(y: Any, rows: int) -> tuple[Any, Floats]:
-    """The two labels in order, and −1 or +1 for each row."""
+
+def as_labels(y: Any, rows: int) -> Any:
+    """One label for each row, none of them missing."""
     if np.ma.is_masked(y):
         raise InputError("y has masked (missing) labels")
     try:
@@ -24,22 +26,33 @@ def two_classes(y: Any, rows: int) -> tuple[Any, Floats]:
     labels = one_per_row(labels, "y", rows)
     if labels.dtype.kind in "fc":
         as_finite(labels, "y")
-    try:
-        if (missing := np.flatnonzero(labels != labels)).size:
+    elif labels.dtype.kind in "OmM":
+        try:
+            missing = np.flatnonzero(labels != labels)
+        except TypeError:
+            raise InputError(UNSORTABLE_LABELS) from None
+        if missing.size:
             raise InputError(f"y has a missing label (NaN) at row {missing[0]}")
-        is_first = labels == labels[0]
-        ends = labels[[0, is_first.argmin()]]
-        classes = np.unique(ends if (is_first | (labels == ends[1])).all() else labels)
+    return labels
+
+
+def two_classes(y: Any, rows: int) -> tuple[Any, Floats]:
+    """The two labels in order, and −1 or +1 for each row."""
+    labels = as_labels(y, rows)
+    is_first = labels == labels[0]
+    if not (other := is_first.argmin()):
+        raise InputError(f"y has only one class ({labels[0]}); classification needs two")
+    try:
+        if not (is_first | (labels == labels[other])).all():
+            raise InputError(
+                f"y has {len(np.unique(labels))} classes, but a classification problem takes two; "
+                "for more use svmqp.estimators.SVC"
+            )
+        first_is_positive = labels[0] > labels[other]
     except TypeError:
-        raise InputError("y has missing labels, or mixes labels of different types") from None
-    if len(classes) == 1:
-        raise InputError(f"y has only one class ({classes[0]}); classification needs two")
-    if len(classes) > 2:
-        raise InputError(
-            f"y has {len(classes)} classes, but a classification problem takes two; "
-            "for more use svmqp.estimators.SVC"
-        )
-    return classes, 2.0 * (labels == classes[1]) - 1.0
+        raise InputError(UNSORTABLE_LABELS) from None
+    classes = labels[[other, 0] if first_is_positive else [0, other]]
+    return classes, np.where(is_first == first_is_positive, 1.0, -1.0)
 
 
 def row_weights(sample_weight: Any, rows: int) -> Floats | None:
@@ -58,6 +71,22 @@ def class_totals(signs: Floats, weights: Floats | None) -> Floats:
     return np.bincount(signs > 0, weights, 2).astype(np.float64)
 
 
+def class_factors(class_weight: Any, labels: list[Any], totals: Floats) -> Floats:
+    """The weight of each class, from None, a dict or ``"balanced"`` and the classes' totals."""
+    if class_weight is None:
+        return np.ones(len(labels))
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        shares: Floats = totals * np.count_nonzero(totals) / totals.sum()
+        return 1 / np.where(shares > 0, shares, 1.0)
+    if not isinstance(class_weight, Mapping):
+        raise InputError(f'class_weight must be a dict or "balanced", not {class_weight!r}')
+    # A fold may lack a class, so a stray name is a mistake only while some class has no entry.
+    unknown = [label for label in class_weight if label not in labels]
+    if unknown and not all(label in class_weight for label in labels):
+        raise InputError(f"class_weight names {unknown}, but the classes are {labels}")
+    return np.array([as_number(class_weight.get(c, 1), "class_weight", "[0, inf)") for c in labels])
+
+
 def classification_weights(
     classes: Any, signs: Floats, sample_weight: Any, class_weight: Any
 ) -> Floats | None:
@@ -66,28 +95,19 @@ def classification_weights(
     if weights is None and class_weight is None:
         return None
     totals = class_totals(signs, weights)
-    if isinstance(class_weight, Mapping):
-        labels = classes.tolist()
-        if unknown := [label for label in class_weight if label not in labels]:
-            raise InputError(f"class_weight names {unknown}, but the classes are {labels}")
-        factors = [as_number(class_weight.get(c, 1.0), "class_weight", "[0, inf)") for c in labels]
-    elif class_weight is None:
-        factors = [1.0, 1.0]
-    elif isinstance(class_weight, str) and class_weight == "balanced":
-        factors = [totals.sum() / (2 * total or 1.0) for total in totals]
-    else:
-        raise InputError(f'class_weight must be a dict or "balanced", not {class_weight!r}')
+    factors = class_factors(class_weight, classes.tolist(), totals)
     for label, total in zip(classes, totals * factors, strict=True):
         if not total:
             raise InputError(
                 f"sample_weight or class_weight gives class {label} no weight, leaving one class"
             )
-    return np.where(signs > 0, factors[1], factors[0]) * (1.0 if weights is None else weights)
+    of_class: Floats = np.where(signs > 0, factors[1], factors[0])
+    return of_class if weights is None else of_class * weights
 
 
 def as_pairs(pairs: Any, rows: int) -> Indices:
     """Pairs of row numbers, as an array of two columns."""
-    numbers = as_finite(pairs, "pairs")
+    numbers = as_finite(list(pairs) if isinstance(pairs, Iterator | Set) else pairs, "pairs")
     if numbers.ndim != 2 or numbers.shape[1] != 2 or not len(numbers):
         raise InputError(f"pairs must list (higher, lower) rows, but has shape {numbers.shape}")
     if (bad := (numbers < 0) | (numbers >= rows) | (numbers % 1 != 0)).any():

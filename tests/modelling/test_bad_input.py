@@ -188,6 +188,7 @@ MODELS = {
     "divided by zero": [lambda f, e: e / [1, 0, 1, 1], lambda f, e: sq.hinge(e) / 0],
     "group empty": [lambda f, e: e[Y > 1].mean()],
     "index": [lambda f, e: e[4], lambda f, e: e[0.5], lambda f, e: e[:, 0], lambda f, e: e[::0]],
+    "real numbers only": [lambda f, e: [[1], [1, 2]] @ e, lambda f, e: e + "a"],
     "3 columns": [lambda f, e: f(np.ones((2, 3)))],
     "whole number": [lambda f, e: sq.Variable(0), lambda f, e: sq.Variable((2, 3))],
     "no unknowns": [lambda f, e: sq.Problem(3)],

@@ -180,6 +180,14 @@ def test_subtracting_the_mean_of_a_linear_function_stays_linear_in_size():
     assert peak_bytes(lambda: f(data) - f(data).mean()) < 20 * data.nbytes
 
 
+def test_wide_sparse_data_stays_sparse_beside_constraints_and_a_centred_column():
+    words = sp.random_array((5000, 20_000), density=2e-4, rng=0)
+    data, f = sp.hstack([words, np.full((5000, 1), 5.0)]).tocsr(), sq.Function()
+    rules = [f(data).mean() <= 1, f.w >= -1]
+    problem = sq.Problem(sq.squared_norm(f) + sq.hinge(f(data) - f.b), rules)
+    assert peak_bytes(problem.lower) < 200 * data.nnz
+
+
 def test_using_the_same_points_again_adds_no_kernel_work():
     def entries_computed(uses):
         sizes = []

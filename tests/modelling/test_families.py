@@ -212,3 +212,8 @@ def test_svdd_cannot_predict_from_a_precomputed_kernel():
     gram = rbf_kernel(X)
     with pytest.raises(sq.InputError, match=r"k\(x, x\)"):
         solved(sq.svdd(gram, kernel=sq.Precomputed())).predict(gram)
+
+
+def test_pairs_come_in_any_collection():
+    for pairs in ([[1, 0]], {(1, 0)}, zip([1], [0], strict=True), pd.DataFrame([(1, 0)])):
+        assert solved(sq.ranking([[0], [2]], pairs)).predict([[4]]) == pytest.approx([2])
