@@ -12,11 +12,11 @@ from svmqp.backend import Answer, Backend, Capabilities, Iterate, Program, Setti
 from svmqp.formulations.dual import Dual
 from svmqp.numerics.limits import COMPILE_FROM
 from svmqp.proof.multipliers import make_feasible
+from svmqp.rows.design import NARROW
 from svmqp.rows.form import RowForm
 
 from .interior import interior_point
 
-_FEW_UNKNOWNS = 16
 _LARGEST_FACTOR = 8000
 
 
@@ -24,7 +24,7 @@ class NativeBackend(Backend):
     """Pairs of multipliers for kernels, coordinates for wide linear data, else interior points."""
 
     name, package = "native", "svmqp"
-    capabilities = Capabilities(time_limit=True, warm_start=True, working_rows=384, tol_ratio=0.5)
+    capabilities = Capabilities(time_limit=True, warm_start=True, working_rows=512, tol_ratio=0.5)
 
     def cheapest_formulation(self, form: RowForm) -> str:
         return "dual" if _suits_coordinates(form) else super().cheapest_formulation(form)
@@ -32,7 +32,7 @@ class NativeBackend(Backend):
     def wants_working_set(self, form: RowForm) -> bool:
         if form.kernels:
             return form.size > (2000 if _suits_pairs(form) else 450)
-        return form.is_tall and not _suits_coordinates(form) and super().wants_working_set(form)
+        return form.is_tall and form.size > 1200 and not _suits_coordinates(form)
 
     def solve(self, program: Program, settings: Settings) -> Answer:
         answer = _first_order(program.form, settings) if isinstance(program, Dual) else None
@@ -69,13 +69,13 @@ def _passes_per_newton_solve(form: RowForm) -> float:
 
 def _suits_pairs(form: RowForm) -> bool:
     large = any(block.matrix.size > COMPILE_FROM for block in form.kernels)
-    return large and form.free <= _FEW_UNKNOWNS and form.groups is not None
+    return large and form.free <= NARROW and form.groups is not None
 
 
 def _suits_coordinates(form: RowForm) -> bool:
     return (
         not form.kernels
         and form.size > COMPILE_FROM
-        and form.free <= _FEW_UNKNOWNS
+        and form.free <= NARROW
         and _passes_per_newton_solve(form) > 200
     )

@@ -71,10 +71,7 @@ class StoredMatrix(KernelMatrix):
         return cls(values, checked=len(values) <= CHECKED_WHOLE)
 
     def block(self, points: Indices, scale: Floats | None = None) -> Floats:
-        if self.size < 8 * len(points):
-            values = self._values.take(points, axis=0).take(points, axis=1)
-        else:
-            values = self._values[np.ix_(points, points)]
+        values = _entries(self._values, points, points)
         if not self._checked:
             _require_semidefinite(values)
         return scaled_both_sides(values, scale)
@@ -89,23 +86,26 @@ class ComputedMatrix(KernelMatrix):
     def __init__(self, kernel: Kernel, points: Matrix) -> None:
         self._kernel, self._points, self.size = kernel, points, points.shape[0]
         moved = centred(points, kernel.centre(points))
-        self._products = KernelProducts(kernel, moved, moved)
+        self.products = KernelProducts(kernel, moved, moved)
         self.diagonal = kernel.diagonal(moved)
         if not kernel.trusted:
             some = _checked_points(self.size)
-            _require_semidefinite(_symmetric(self._products.block(some, some)))
+            _require_semidefinite(_symmetric(self.products.block(some, some)))
             _require_diagonal(self.diagonal)
 
     def block(self, points: Indices, scale: Floats | None = None) -> Floats:
         if self._kernel.trusted:
-            return self._products.block(points, points, scale)
-        values = _symmetric(self._products.block(points, points))
+            return self._values(points, scale)
+        values = _symmetric(self._values(points, None))
         if self.size > CHECKED_WHOLE:
             _require_semidefinite(values)
         return scaled_both_sides(values, scale)
 
+    def _values(self, points: Indices, scale: Floats | None) -> Floats:
+        return self.products.block(points, points, scale)
+
     def times(self, rows: Indices, columns: Indices, coefficients: Floats) -> Floats:
-        return self._products.times(rows, columns, coefficients)
+        return self.products.times(rows, columns, coefficients)
 
     def span(self, points: Indices) -> Matrix:
         # The numerical rank of a Gram matrix can fall far short of what its kernel can express.
@@ -130,65 +130,65 @@ class ComputedMatrix(KernelMatrix):
         return first[position]
 
     def for_one_solve(self) -> KernelMatrix:
+        if self.size <= COMPILE_FROM or self.products.cost > _WORTH_CACHING:
+            return _CachedMatrix(self)
+        return self
+
+
+class _CachedMatrix(ComputedMatrix):
+    """Keeps the rows that products use until ``CACHE_BYTES`` is full, or all of a small matrix."""
+
+    def __init__(self, source: ComputedMatrix) -> None:
+        vars(self).update(vars(source))
         if self.size <= COMPILE_FROM:
-            return _Remembered(self)
-        return _ColumnCache(self) if self._products.cost > _WORTH_CACHING else self
+            self._slot, self._filled = np.arange(self.size), self.size
+            self._rows = source.block(self._slot)
+        else:
+            self._slot, self._filled = np.full(self.size, -1), 0
+            self._rows = np.empty((min(self.size, CACHE_BYTES // (8 * self.size)), self.size))
 
-
-class _Remembered(StoredMatrix):
-    """A small computed matrix, held whole."""
-
-    def __init__(self, source: ComputedMatrix) -> None:
-        super().__init__(source.block(np.arange(source.size)))
-        self._source = source
-
-    def span(self, points: Indices) -> Matrix:
-        return self._source.span(points)
-
-    def originals(self) -> Indices:
-        return self._source.originals()
-
-
-class _ColumnCache(KernelMatrix):
-    """Keeps the columns that products use, until ``CACHE_BYTES`` is full."""
-
-    def __init__(self, source: ComputedMatrix) -> None:
-        self._source, self.size, self.diagonal = source, source.size, source.diagonal
-        self._columns = np.empty((min(self.size, CACHE_BYTES // (8 * self.size)), self.size))
-        self._slot, self._filled = np.full(self.size, -1), 0
-
-    def block(self, points: Indices, scale: Floats | None = None) -> Floats:
-        slots = self._slot[points]
-        if (slots < 0).any() or not self._source._kernel.trusted:
-            return self._source.block(points, scale)
-        return scaled_both_sides(self._columns[np.ix_(slots, points)], scale)
+    def _values(self, points: Indices, scale: Floats | None) -> Floats:
+        if self._filled == self.size:
+            return scaled_both_sides(_entries(self._rows, self._slot[points], points), scale)
+        known = self._slot[points] >= 0
+        values, missing = np.empty((len(points), len(points))), (~known).nonzero()[0]
+        values[known] = _entries(self._rows, self._slot[points[known]], points)
+        lines = np.ascontiguousarray(values.take(missing, axis=1).T)
+        if len(missing):
+            lines[:, missing] = self.products.block(points[missing], points[missing])
+        values[missing] = lines
+        return scaled_both_sides(values, scale)
 
     def times(self, rows: Indices, columns: Indices, coefficients: Floats) -> Floats:
-        if 4 * len(rows) > self.size:
-            self._remember(columns[self._slot[columns] < 0][: len(self._columns) - self._filled])
+        if self._filled < len(self._rows) and 4 * len(rows) > self.size:
+            self._remember(columns[self._slot[columns] < 0][: len(self._rows) - self._filled])
         slots = self._slot[columns]
-        known = slots >= 0
-        product = _combine_rows(self._columns[: self._filled], slots[known], coefficients[known])
-        return product[rows] + self._source.times(rows, columns[~known], coefficients[~known])
+        if (known := slots >= 0).all():
+            return _combine_rows(self._rows[: self._filled], slots, coefficients)[rows]
+        product = _combine_rows(self._rows[: self._filled], slots[known], coefficients[known])
+        return product[rows] + self.products.times(rows, columns[~known], coefficients[~known])
 
-    def _remember(self, columns: Indices) -> None:
-        for start in range(0, len(columns), 512):
-            some = columns[start : start + 512]
+    def _remember(self, points: Indices) -> None:
+        for start in range(0, len(points), 512):
+            some = points[start : start + 512]
             slots = slice(self._filled, self._filled + len(some))
-            self._columns[slots] = self._source._products.block(some, np.arange(self.size))
-            self._slot[some] = np.arange(slots.start, slots.stop)
-            self._filled = slots.stop
+            self._rows[slots] = self.products.block(some, np.arange(self.size))
+            self._slot[some], self._filled = np.arange(slots.start, slots.stop), slots.stop
 
-    def span(self, points: Indices) -> Matrix:
-        return self._source.span(points)
 
-    def originals(self) -> Indices:
-        return self._source.originals()
+def _entries(values: Floats, rows: Indices, columns: Indices) -> Floats:
+    """``values[rows][:, columns]``, without a copy of long rows."""
+    if values.shape[1] <= COMPILE_FROM:
+        return values.take(rows, axis=0).take(columns, axis=1)
+    entries = np.empty((len(rows), len(columns)))
+    for line, row in zip(entries, rows, strict=True):
+        values[row].take(columns, out=line, mode="clip")
+    return entries
 
 
 def _combine_rows(values: Floats, rows: Indices, coefficients: Floats) -> Floats:
     """``coefficients @ values[rows]``, without copying the rows."""
-    if len(values) <= COMPILE_FROM:
+    if 0 < values.size <= COMPILE_FROM**2 or 2 * len(rows) > len(values):
         return times(values.T, np.bincount(rows, coefficients, len(values)).astype(np.float64))
     weights = sp.csr_array((coefficients, rows, [0, len(rows)]), shape=(1, len(values)))
     return np.asarray(weights @ values)[0]  # type: ignore[no-any-return]

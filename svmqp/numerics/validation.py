@@ -54,7 +54,14 @@ def as_matrix(value: Any, name: str, *, copy: bool = True) -> Matrix:
     if sp.issparse(matrix):
         if matrix.dtype.kind == "c":
             raise InputError(f"{name} must hold real numbers only: its type is {matrix.dtype}")
-        matrix = sp.csr_array(matrix, dtype=np.float64, copy=True)
+        matrix = matrix.tocsr()
+        narrow = np.int32 if matrix.nnz < 2**31 else np.int64
+        parts = (
+            matrix.data.astype(np.float64),
+            matrix.indices.astype(narrow),
+            matrix.indptr.astype(narrow),
+        )
+        matrix = sp.csr_array(parts, shape=matrix.shape)
         matrix.sum_duplicates()
         matrix = compacted(matrix)
     _require_finite(matrix, name)

@@ -3,9 +3,8 @@
 import numpy as np
 
 from svmqp.numerics.arrays import Floats, dot
+from svmqp.rows.design import NARROW
 from svmqp.rows.form import RowForm
-
-_MOST_GROUPS = 16
 
 
 def best_free_unknowns(form: RowForm, residual: Floats, current: Floats) -> Floats:
@@ -13,7 +12,7 @@ def best_free_unknowns(form: RowForm, residual: Floats, current: Floats) -> Floa
 
     ``residual`` leaves the free unknowns out. All others keep their ``current`` value.
     """
-    if form.groups is None or form.free > _MOST_GROUPS:
+    if form.groups is None or form.free > NARROW:
         return current
     label, coefficient = form.groups
     best = current.copy()

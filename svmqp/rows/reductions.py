@@ -4,14 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from svmqp.numerics.arrays import EPSILON, Floats, dense, dot, is_dense, sample
+from svmqp.numerics.arrays import EPSILON, Floats, dense, dot, sample
 from svmqp.numerics.maps import Picks
 from svmqp.numerics.points import distinct_rows
-from svmqp.rows.design import Columns, Design
+from svmqp.rows.design import NARROW, Columns, Design
 from svmqp.rows.form import Point, RowForm
 from svmqp.rows.units import Units
-
-_FEW_UNKNOWNS = 16
 
 
 class Rebased:
@@ -26,7 +24,7 @@ class Rebased:
         self._first = form.penalised
         self._basis: Floats | None = None
         self._shift = np.zeros(form.free)
-        if 0 < form.free <= _FEW_UNKNOWNS:
+        if 0 < form.free <= NARROW:
             form = self._centre_targets(self._separate(form))
         self.form = form
 
@@ -88,8 +86,7 @@ class Merged:
 
     def __init__(self, form: RowForm) -> None:
         self._original = self.form = form
-        design = form.design.matrix if form.design.width <= _FEW_UNKNOWNS else None
-        if not form.kernels or not is_dense(design):
+        if not form.kernels or form.design.width > NARROW:
             return
         blocks = tuple(block.without_repeats() for block in form.kernels)
         if all(len(new.points) == new.matrix.size for new in blocks):
@@ -97,7 +94,11 @@ class Merged:
         self.form = form = form.changed(kernels=blocks)
         width = form.upper - form.lower
         plain = (form.curvature == 0) & (width > 0) & (width < np.inf)
-        keys = [form.target, *dense(design).T, np.where(plain, -1.0, np.arange(form.size))]
+        keys = [
+            form.target,
+            *dense(form.design.matrix).T,
+            np.where(plain, -1.0, np.arange(form.size)),
+        ]
         for block in blocks:
             if not isinstance(block.rows, Picks):
                 return

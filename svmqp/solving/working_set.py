@@ -10,7 +10,7 @@ import time
 
 import numpy as np
 
-from svmqp.numerics.arrays import Floats, Indices, Mask, dot
+from svmqp.numerics.arrays import Floats, dot
 from svmqp.numerics.limits import COMPILE_FROM
 from svmqp.proof.certificate import Proof, certify, weigh
 from svmqp.proof.diagnosis import require_solvable
@@ -20,172 +20,113 @@ from svmqp.rows.form import Point, RowForm
 from svmqp.rows.units import Units
 from svmqp.solving.margin import locate_margin
 from svmqp.solving.runner import Runner
+from svmqp.solving.schedule import Schedule
 from svmqp.solving.selection import Pressures
 from svmqp.solving.whole import solve_whole
-
-LARGEST_WORKING_SET = 4096
-"""The most rows in a kernel sub-problem, whose dense matrix then takes 134 MB."""
 
 
 def solve_by_working_sets(
     form: RowForm, units: Units, runner: Runner, start: Point | None
 ) -> Proof:
     """The best certified point that rounds of small QPs reach."""
-    tol, search = runner.options.tol, _Search(form, units, runner)
+    tol, rounds = runner.options.tol, _Rounds(form, units, runner)
     if form.is_tall:
         with np.errstate(all="ignore"):
-            start = locate_margin(form, units, start, search.new_rows, runner.out_of_time)
-    best = proof = certify(form, units, start or form.origin())
-    if proof.certificate.bound == -np.inf:
+            start = locate_margin(form, units, start, rounds.schedule.new_rows, runner.out_of_time)
+    alpha, x = start or form.origin()
+    alpha, feasible = make_feasible(form, alpha, units.multiplier)
+    if not feasible:
         require_solvable(form, units)
-    while not runner.calls or (best.error > tol and not search.is_over()):
-        proof = certify(form, units, search.descend(proof))
-        search.judge(proof)
-        if proof.better_than(best):
-            best = proof
+    best = proof = certify(form, units, rounds.descend(Point(alpha, x), None))
+    while best.error > tol and not rounds.are_over():
         runner.report(best.error, best.point)
+        proof = certify(form, units, rounds.descend(proof.point, proof.residual))
+        if form.kernels and proof.error > 0.9 * best.error:
+            rounds.schedule.grow()  # Rounding can keep the running estimate from coming true.
+        best = proof if proof.better_than(best) else best
     # Multipliers are on their bounds already, so polishing only adds digits.
     wanted = best.error > tol or form.size <= COMPILE_FROM
     if runner.options.polish and wanted and not runner.out_of_time():
         best = polish(form, units, best, tol)
     if best.error > tol and not runner.exhausted():
         require_solvable(form, units)
+    runner.report(best.error, best.point)
     return best
 
 
-class _Search:
-    """The rounds of one solve, and the size of their working sets, which grows when they stall."""
+class _Rounds:
+    """The rounds of one solve."""
 
     def __init__(self, form: RowForm, units: Units, runner: Runner) -> None:
         self._form, self._units, self._runner = form, units, runner
-        rows = runner.backend.capabilities.working_rows
-        if form.is_tall:
-            rows = max(rows, 3 * len(form.penalty))
-        self.new_rows = min(rows, max(form.size // 3, 2))
-        self._largest = min(form.size, LARGEST_WORKING_SET * (16 if form.is_tall else 1))
-        self._chosen = np.zeros(form.size, dtype=bool)
-        self._milestone, self._idle_rounds, self._failures = np.inf, 0, 0
-        self._certified = np.inf
-        self._seconds_per_row = 0.0
-        self._support = 0
+        self.schedule = Schedule(form, runner.backend.capabilities.working_rows)
+        self._certificate_time = 0.0
 
-    def is_over(self) -> bool:
-        """Whether a limit is reached, or larger working sets have stopped helping."""
-        return self._failures > 2 or self._runner.exhausted(self._seconds_per_row * self._support)
+    def are_over(self) -> bool:
+        """Whether a limit is reached, with time left for the certificate, or nothing helps."""
+        return self.schedule.given_up or self._runner.exhausted(self._certificate_time)
 
-    def judge(self, proof: Proof) -> None:
-        """Note a fresh certificate. Rounding can keep it from ever matching the running estimate."""
-        if proof.error > 0.9 * self._certified:
-            self._grow()
-        self._certified = min(self._certified, proof.error)
-        self._milestone, self._idle_rounds = proof.error, 0
-
-    def descend(self, proof: Proof) -> Point:
-        """Rounds from a certified point, until the rows still in play seem to be within ``tol``."""
-        form, units, runner = self._form, self._units, self._runner
-        alpha, x = proof.point.alpha.copy(), proof.point.x
-        step, active = form.around(proof.point, proof.residual), np.arange(form.size)
-        lower, upper, error, rounds = form.lower, form.upper, proof.error, 0
-        goal = runner.options.tol * 0.7
+    def descend(self, point: Point, residual: Floats | None) -> Point:
+        """Rounds from a feasible point, until it is time for a fresh certificate."""
+        form, units, schedule = self._form, self._units, self.schedule
+        alpha, x = point.alpha.copy(), point.x
+        step, active = form.around(point, residual), np.arange(form.size)
+        error = _estimated_error(step, units)
+        goal, count = 0.7 * self._runner.options.tol, 0
+        if form.kernels:
+            schedule.restart(error)
         while True:
-            pressures = Pressures(step, units)
-            rounds += 1
-            if (
-                form.kernels
-                and rounds % 4 == 0
-                and len(keep := self._in_play(pressures)) < 0.8 * len(active)
-            ):
+            pressures, count = Pressures(step, units), count + 1
+            keep = None if count % 2 else pressures.in_play(4 * schedule.new_rows)
+            if keep is not None:
                 step, units, active = step.take(keep), units.take(keep), active[keep]
-                lower, upper, pressures = lower[keep], upper[keep], Pressures(step, units)
-            rows = self._choose(pressures, active)
-            part = step.take(rows)
-            move = self._solve(part, units.take(rows), alpha[active[rows]], error)
+                pressures = Pressures(step, units)
+            rows = schedule.choose(pressures, active)
+            part, at = step.take(rows), active[rows]
+            move = self._solve(part, units.take(rows), alpha[at], error)
             if move is None:
-                self._grow()
-                break
-            moved = _landed(alpha[active[rows]], move.alpha, part, lower[rows], upper[rows])
-            change = np.zeros(step.size)
-            change[rows] = moved - alpha[active[rows]]
-            alpha[active[rows]], x = moved, x + move.x
-            began = time.perf_counter()
-            step = step.around(Point(change, move.x))
-            if form.kernels and runner.options.time_limit:
-                share = np.count_nonzero(change) * len(active) / form.size
-                self._seconds_per_row = (time.perf_counter() - began) / max(share, 50)
-                self._support = int(np.count_nonzero(alpha))
-            step.lower[rows], step.upper[rows] = lower[rows] - moved, upper[rows] - moved
+                schedule.grow()
+                return Point(alpha, x)
+            lower, upper, change = form.lower[at], form.upper[at], np.zeros(step.size)
+            moved = np.where(move.alpha >= part.upper, upper, alpha[at] + move.alpha)
+            moved = np.where(move.alpha <= part.lower, lower, moved)
+            change[rows], alpha[at], x = moved - alpha[at], moved, x + move.x
+            if not form.kernels:  # Then a certificate costs no more than an update.
+                schedule.note(error, bool(change.any()))
+                return Point(alpha, x)
+            step = self._updated(step, Point(change, move.x), alpha)
+            step.lower[rows], step.upper[rows] = lower - moved, upper - moved
             error = _estimated_error(step, units)
-            runner.report(error, Point(alpha, x))
-            self._pace(error, moved_at_all=bool(change.any()))
-            if error <= goal or self.is_over():
-                break
-            if len(active) < form.size and error < 1e-2 * proof.error and error > 100 * goal:
-                break  # Resting rows are checked once on the way, before digits are spent.
-        return Point(alpha, x)
+            self._runner.report(error, Point(alpha, x))
+            schedule.note(error, bool(change.any()))
+            if error <= goal or self.are_over():
+                return Point(alpha, x)
 
-    def _in_play(self, pressures: Pressures) -> Indices:
-        """The rows that are free, or not held on their bound much more firmly than any is pushed."""
-        firmness = (
-            max(float(np.partition(pressures.worst, -2)[-2]), 0.0)
-            if len(pressures.worst) > 1
-            else 0.0
-        )
-        near = pressures.strongest(4 * self.new_rows, ~pressures.free)
-        return (near | pressures.free | (pressures.worst > -firmness)).nonzero()[0]
-
-    def _choose(self, pressures: Pressures, active: Indices) -> Indices:
-        kept: Mask = pressures.free
-        if self._form.is_tall or self._idle_rounds > self._patience() // 2:
-            kept = kept | self._chosen[active]  # Keeping old rows rules out cycles.
-        room = min(3 * self.new_rows, self._largest - self.new_rows)
-        if np.count_nonzero(kept) > room:
-            kept = pressures.strongest(room, kept)
-        rows = (kept | pressures.strongest(self.new_rows, ~kept)).nonzero()[0]
-        if self.new_rows >= len(active) or not len(rows):
-            rows = np.arange(len(active))
-        self._chosen[:] = False
-        self._chosen[active[rows]] = True
-        return rows
+    def _updated(self, step: RowForm, move: Point, alpha: Floats) -> RowForm:
+        """The step form after a move. Its cost tells how long the certificate will take."""
+        began = time.perf_counter()
+        step = step.around(move)
+        if self._runner.options.time_limit and (changed := np.count_nonzero(move.alpha)) > 50:
+            per_value = (time.perf_counter() - began) / (changed * step.size)
+            self._certificate_time = per_value * self._form.size * np.count_nonzero(alpha)
+        return step
 
     def _solve(self, part: RowForm, units: Units, alpha: Floats, error: float) -> Point | None:
         """A step for the working set that does not lower the dual bound, or None."""
-        runner, origin = self._runner, part.origin()
-        tol = 0.25 * runner.options.tol
+        runner, tol = self._runner, 0.25 * self._runner.options.tol
         if not self._form.is_tall:
             tol = max(tol, 0.01 * min(error, _estimated_error(part, units), 1e-2))
         size = units.multiplier_at(alpha) if alpha.any() else None
-        found = solve_whole(part, units, runner, tol, origin, size, partial=True)
+        found = solve_whole(part, units, runner, tol, part.origin(), size, partial=True)
         if not isinstance(found, Proof):
             return found
         if found.error > tol and found.certificate.bound < _bound_at_origin(part):
             return None
-        if (
-            runner.options.polish
-            and not ((found.point.alpha > part.lower) & (found.point.alpha < part.upper)).all()
-        ):
+        step = found.point.alpha
+        if runner.options.polish and ((step == part.lower) | (step == part.upper)).any():
             return found.point
-        snapped = snap(part, units, found)
-        return Point(make_feasible(part, snapped.alpha, size or units.multiplier)[0], snapped.x)
-
-    def _patience(self) -> int:
-        return 4 if self._form.is_tall else 6 + 4 * self._form.size // self.new_rows
-
-    def _pace(self, error: float, moved_at_all: bool) -> None:
-        self._idle_rounds += 1 if moved_at_all else self._patience() // 2 + 1
-        if error < 0.5 * self._milestone:
-            self._milestone, self._idle_rounds = error, 0
-        elif self._idle_rounds > self._patience():
-            self._grow()
-
-    def _grow(self) -> None:
-        most = self._largest if self._largest == self._form.size else self._largest // 2
-        self._failures += self.new_rows >= most
-        self.new_rows, self._idle_rounds = min(2 * self.new_rows, most), 0
-
-
-def _landed(alpha: Floats, move: Floats, part: RowForm, lower: Floats, upper: Floats) -> Floats:
-    """``alpha + move``, exactly on a bound where the move went all the way."""
-    return np.where(move <= part.lower, lower, np.where(move >= part.upper, upper, alpha + move))
+        step, x = snap(part, units, found)
+        return Point(make_feasible(part, step, size or units.multiplier)[0], x)
 
 
 def _bound_at_origin(step: RowForm) -> float:
