@@ -1,6 +1,6 @@
 """Pictures of solutions and QPs. Each function draws on ``ax``, or new Axes, and returns them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from svmqp.errors import InputError
 from svmqp.formulations.qp import QP
 from svmqp.kernels.definitions import Precomputed
 from svmqp.modelling.leaves import Points
+from svmqp.modelling.objective import Loss
 from svmqp.numerics.arrays import Floats, dense
 from svmqp.numerics.validation import (
     as_choice,
@@ -38,6 +39,11 @@ _COLOURS, _MARKERS = ("#0072B2", "#D55E00"), ("o", "^")
 _INK = "#222222"
 _NAMED_WEIGHTS = 10
 _SPARSITY_CELLS = 300
+_MEASURES: dict[str, Callable[[Solution], Any]] = {
+    "weights": lambda solution: solution.w,
+    "support": lambda solution: len(solution.support),
+    "objective": lambda solution: solution.objective,
+}
 
 
 def boundary(
@@ -58,9 +64,9 @@ def boundary(
     for at, (label, rows) in enumerate(groups):
         style: Any = {"color": _COLOURS[at], "marker": _MARKERS[at]}
         style = style if len(groups) == 2 else {"color": _COLOURS[1]}
-        ax.scatter(*points[rows].T, s=22, linewidths=0, label=label, zorder=3, **style)
+        ax.scatter(points[rows, 0], points[rows, 1], 22, lw=0, label=label, zorder=3, **style)
     handles: list[Any] = list(ax.collections[-len(groups) :])
-    curves = [("boundary", [0.0], "solid")]
+    curves: list[tuple[str, list[float], Any]] = [("boundary", [0.0], "solid")]
     if solution.predictor is not None and solution.predictor.output in ("classes", "none"):
         curves.append(("margins", [-1.0, 1.0], "dashed"))
     for name, levels, dashes in curves:
@@ -76,13 +82,12 @@ def tube(
 ) -> Axes:
     """A regression on one feature: the points, f, the tube f ± ε and the ringed support vectors.
 
-    Without ``epsilon``, the tube reaches the nearest support vector. That is ε wherever one lies
-    on its edge, and for ν-regression it is the width that was found.
+    By default ε is the problem's own, or for ν-regression the one that was found.
     """
     points, names = _training_points(solution, X, 1, "tube")
     targets = as_vector(y, "y", len(points))
     if epsilon is None:
-        epsilon = _tube_width(solution, np.abs(targets - solution.decision_function(points)))
+        epsilon = _tube_width(solution)
     epsilon = as_number(epsilon, "epsilon", "[0, inf)")
     across = _span(points[:, 0], 500)
     fit = solution.decision_function(across[:, None])
@@ -114,7 +119,7 @@ def path(
     ``show`` is ``"weights"``, ``"support"`` or ``"objective"``. By default it is the weights of a
     linear model, and otherwise the number of support vectors.
     """
-    as_choice(show, "show", ("auto", "weights", "support", "objective"))
+    as_choice(show, "show", ("auto", *_MEASURES))
     if not len(solutions) or not all(isinstance(solution, Solution) for solution in solutions):
         raise InputError("path takes the solutions that svmqp.path returned, and then their C")
     values = one_per_row(as_finite(list(C), "C"), "C", len(solutions))
@@ -122,8 +127,7 @@ def path(
     ordered, first = [solutions[at] for at in order], solutions[0]
     if show == "auto":
         show = "weights" if hasattr(first, "w") else "support"
-    measure = {"weights": lambda s: s.w, "support": lambda s: len(s.support)}.get(show)
-    heights = np.array([measure(s) if measure else s.objective for s in ordered])
+    heights = np.array([_MEASURES[show](solution) for solution in ordered])
     ax, handles = _axes(ax), []
     ax.set_xscale("log")
     if show != "weights":
@@ -212,10 +216,14 @@ def _span(values: Floats, count: int) -> Floats:
     return np.linspace(values.min() - room, values.max() + room, count)
 
 
-def _tube_width(solution: Solution, distances: Floats) -> float:
-    if len(solution.alpha) != len(distances):
-        raise InputError("give epsilon, since the solution has no multiplier for each row of X")
-    return float(distances[solution.support].min() if solution.alpha.any() else distances.max())
+def _tube_width(solution: Solution) -> float:
+    if solution.unknowns is None:
+        raise InputError("a loaded solution does not know its tube; give epsilon")
+    for loss in solution.unknowns.multipliers:
+        if isinstance(loss, Loss) and len(loss.excesses) == 2:
+            # A sample's distances to the two walls add up to the tube's whole width.
+            return max(0.0, float(np.mean(sum(map(solution.unknowns.evaluate, loss.excesses)))) / 2)
+    return 0.0
 
 
 def _ring_support(ax: Axes, solution: Solution, points: Floats) -> list[Any]:

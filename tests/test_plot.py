@@ -61,8 +61,9 @@ def test_labels_and_names_stay_text(ax):
     np.testing.assert_array_equal(drawn(ax, "support").get_offsets(), X[solution.support])
 
 
-def test_the_tube_has_the_width_of_the_problem(ax):
-    solution = sq.solve(sq.regression(LINE, WAVE, 10, 0.25, kernel=sq.RBF(0.5)))
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_the_tube_has_the_width_of_the_problem(ax, loss):
+    solution = sq.solve(sq.regression(LINE, WAVE, 10, 0.25, kernel=sq.RBF(0.5), loss=loss))
     assert sq.plot.tube(solution, LINE, WAVE, ax=ax) is ax
     across, up = drawn(ax, "tube").get_paths()[0].vertices.T
     np.testing.assert_allclose(abs(up - solution.predict(across[:, None])), 0.25, atol=1e-4)

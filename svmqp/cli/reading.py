@@ -33,12 +33,12 @@ def read_for_training(file: str, arguments: Namespace) -> Data:
     """A file as the options describe it."""
     text = read_text(file, arguments.encoding)
     if _is_svmlight(text, file, arguments):
-        X, y = read_svmlight(text, file)
+        X, labels = read_svmlight(text, file)
         base = (
             int(not _uses_index_zero(X)) if arguments.index_base is None else arguments.index_base
         )
         points = Points.of(_from_base(X, base, file), file)
-        return Data(file, points, y, Source(index_base=base))
+        return Data(file, points, labels, Source(index_base=base))
     columns = Columns(text, file, arguments)
     label, features = columns.for_training(needs_label=arguments.task not in UNSUPERVISED)
     table, names = Table(text, file, columns.layout, label), columns.layout.names
@@ -55,9 +55,9 @@ def read_for_prediction(file: str, arguments: Namespace, model: Model) -> tuple[
     """A model, a file's features in the order that it takes them, and the labels or None."""
     text = read_text(file, arguments.encoding)
     if _is_svmlight(text, file, arguments):
-        X, y = read_svmlight(text, file)
+        X, labels = read_svmlight(text, file)
         X = _from_base(X, _prediction_base(X, file, arguments, model), file)
-        return *_to_training_width(model, X, file), y
+        return *_to_training_width(model, X, file), labels
     columns = Columns(text, file, arguments, model)
     label, features = columns.for_prediction(model)
     table = Table(text, file, columns.layout, label)

@@ -31,7 +31,8 @@ class Recipe:
         self.width = int(data.points.matrix.shape[1])
         self.kernel, self.family = _kernel(arguments, self.width), _family(arguments)
         self.settings = _given(arguments, _FAMILY_OPTIONS, self.family)
-        self.classes = self.standardisation = None
+        self.classes: Any = None
+        self.standardisation: Standardisation | None = None
         if arguments.task in UNSUPERVISED:
             self.y = None
         elif arguments.task == "classification":
@@ -167,7 +168,7 @@ def _given(arguments: Namespace, names: tuple[str, ...], taker: Any) -> dict[str
 def _class_weight(text: str, y: Any) -> Any:
     if text == "balanced":
         return text
-    label_type = str if y.dtype.kind == "O" else float
+    label_type = type(y.item(0))
     try:
         pairs = [entry.rsplit("=", 1) for entry in text.split(",")]
         return {label_type(label.strip()): float(weight) for label, weight in pairs}

@@ -12,6 +12,7 @@ from svmqp.cli.reading import Data, read_for_training
 from svmqp.cli.recipe import Recipe
 from svmqp.errors import BackendError, InputError
 from svmqp.files.model import Source
+from svmqp.files.qp_formats import QP_SUFFIXES
 from svmqp.files.text import plain_suffix
 from svmqp.formulations.qp import QP
 from svmqp.modelling.leaves import Points
@@ -19,7 +20,6 @@ from svmqp.modelling.problem import Problem
 from svmqp.research.tables import Table
 from svmqp.solving.registry import get_backend, registered_backends
 
-_QP_SUFFIXES = (".mps", ".qps", ".mat", ".npz")
 _REPORT_WRITERS = {".csv": "to_csv", ".md": "to_markdown", ".tex": "to_latex"}
 
 
@@ -110,7 +110,7 @@ def backends(arguments: Namespace) -> None:
 
 
 def _problem(file: str, arguments: Namespace) -> tuple[Problem | QP, Recipe | None]:
-    if plain_suffix(file) in _QP_SUFFIXES:
+    if plain_suffix(file) in QP_SUFFIXES:
         return QP.load(file), None
     recipe = Recipe(read_for_training(file, arguments), arguments)
     return recipe.problem(), recipe

@@ -55,7 +55,8 @@ class Table:
         for column in frame.select_dtypes(exclude=["number", "bool"]):
             cells = frame[column].astype("string").str.strip()
             frame[column] = cells.mask(cells == "")
-        self._frame = frame.dropna(how="all")
+        # A copy joins the columns into one block, which is far quicker for a wide table.
+        self._frame = frame.copy().dropna(how="all")
         if (beyond := self._frame.iloc[:, layout.width :].notna().any(axis=1)).any():
             raise InputError(self._too_long(self._row(beyond.to_numpy())))
 
@@ -67,10 +68,10 @@ class Table:
         X = np.empty(chosen.shape)
         is_written = np.isin(columns, written)
         X[:, ~is_written] = chosen.drop(columns=written).to_numpy(dtype=np.float64)
-        for at in np.flatnonzero(is_written):
+        for at in np.flatnonzero(is_written).tolist():
             X[:, at] = as_numbers[columns[at]]
         bad = ~(np.abs(X) <= LARGEST_VALUE)
-        if faulty := [columns[at] for at in np.flatnonzero(bad.any(axis=0))]:
+        if faulty := [columns[at] for at in np.flatnonzero(bad.any(axis=0)).tolist()]:
             advice = "correct it, leave the column out with --ignore, or make it the --label"
             if others := ", ".join(map(self._layout.describe, faulty[1:9])):
                 advice += f" (also at fault: {others}{', …' * (len(faulty) > 9)})"
@@ -107,7 +108,7 @@ class Table:
         words = _TRUTH_VALUES if truth_values else {}
         spelt = (words.get(cell.lower(), cell).translate(marks) for cell in cells)
         numbers = np.array([float(cell) if NUMBER.fullmatch(cell) else np.nan for cell in spelt])
-        return numbers.take(codes)
+        return np.asarray(numbers[codes])
 
     def _row(self, where: Mask) -> int:
         """The first of some rows, numbered as in an editor or a spreadsheet."""

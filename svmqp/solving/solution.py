@@ -55,7 +55,7 @@ class Unknowns:
     def _leaf(self, leaf: Leaf) -> Floats:
         if isinstance(leaf, Unknown) and leaf in self.variables:
             return self.variables[leaf]
-        if leaf.function not in self.functions:
+        if leaf.function is None or leaf.function not in self.functions:
             raise InputError("the expression has an unknown that is not part of the solved problem")
         function = self.functions[leaf.function]
         if isinstance(leaf, Values):
