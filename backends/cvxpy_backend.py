@@ -30,7 +30,7 @@ _STOPS = {
 
 
 class CvxpyBackend(Backend):
-    """CVXPY with Clarabel. ``"cvxpy:scs"`` or ``options={"solver": "scs"}`` picks another solver."""
+    """CVXPY with Clarabel. ``"cvxpy:scs"`` or ``options={"solver": "scs"}`` picks another."""
 
     package = "cvxpy"
 

@@ -143,7 +143,7 @@ def _best_of_attempts(qp: QP, runner: Runner, start: Iterate | None) -> Residual
     tol, judge = runner.options.tol, Judge(qp, first.variables)
     runner.build_time = runner.elapsed
     found: list[Residuals] = []
-    checked = False
+    checked, fallback = False, start or _at(qp, np.zeros(len(qp.q)))
     attempts = tolerances(runner, _MARGIN * tol, runner.options.polish)
     for backend_tol in attempts:
         warm = start is not None and runner.backend.capabilities.warm_start
@@ -169,7 +169,7 @@ def _best_of_attempts(qp: QP, runner: Runner, start: Iterate | None) -> Residual
             f"{runner.backend.name} gave no point and claimed {runner.claim.value!r}, "
             "which the QP's data do not bear out; try another backend"
         )
-    return min(found or [judge(start or _at(qp, np.zeros(len(qp.q))))], key=_rank)
+    return min(found or [judge(fallback)], key=_rank)
 
 
 def _improved(point: Iterate, scaled: ScaledQP, judge: Judge, runner: Runner) -> Residuals:

@@ -50,7 +50,7 @@ def require_ordered_sides(qp: QP) -> None:
         if (crossed := lower > upper).any():
             at = crossed.argmax()
             raise InfeasibleError(
-                f"{CONTRADICTION}: {low}[{at}] = {lower[at]:g} is above {high}[{at}] = {upper[at]:g}"
+                f"{CONTRADICTION}: {low}[{at}] = {lower[at]:g} > {high}[{at}] = {upper[at]:g}"
             )
 
 

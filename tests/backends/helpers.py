@@ -8,7 +8,8 @@ from svmqp.backend import Backend
 from svmqp.solving.registry import get_backend
 
 DIRECT = ["native", "clarabel", "cvxopt", "cvxpy", "osqp", "piqp"]
-WRAPPED = [f"qpsolvers:{name}" for name in ["clarabel", "cvxopt", "daqp", "highs", "osqp", "piqp", "scs"]]
+_SOLVERS = ["clarabel", "cvxopt", "daqp", "highs", "osqp", "piqp", "scs"]
+WRAPPED = [f"qpsolvers:{name}" for name in _SOLVERS]
 
 # Hock and Schittkowski's problems 21 and 35, with their published optima.
 HS21 = sq.QP(np.diag([0.02, 2]), [0, 0], [[10, -1]], [10], lb=[2, -50], ub=50, offset=-100), -99.96

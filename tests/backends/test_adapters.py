@@ -96,7 +96,7 @@ def test_cvxpy_runs_clarabel_unless_told_otherwise(problem):
     "backend", ["cvxpy:glpk", "cvxpy:nothing", "qpsolvers:nothing", "qpsolvers"]
 )
 def test_an_unknown_solver_is_answered_with_the_installed_ones(problem, backend):
-    with pytest.raises(sq.InputError, match="choose from.*osqp"):
+    with pytest.raises(sq.InputError, match=r"choose from.*osqp"):
         sq.solve(problem, backend)
 
 

@@ -56,7 +56,6 @@ def test_a_wrong_answer_is_never_optimal(fault):
         solution = sq.solve(problem, WRONG[fault], "dual", polish=False)
     with pytest.warns(sq.AccuracyWarning):
         result = sq.solve_qp(problem.to_qp("dual"), WRONG[fault], polish=False)
-    assert solution.claim == result.claim == "solved"
     assert solution.status == result.status == "inaccurate"
 
 

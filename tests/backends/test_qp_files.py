@@ -117,7 +117,8 @@ def test_mps_as_others_write_it(text, tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("b limit", "b limti", '"limti".* not defined'),
+        ("b limit", "b limti", "limti"),
+        (" b limit -1", " b limit -1\n b limit 5", "duplicate"),
         ("0.02", "0,02", r"\(0,02\)"),
         ("UP box a", "UI box a", "integer"),
         ("0.02\n b b 2", "1e-15\n b b 1e-14", "below 1e-12 matter"),

@@ -102,14 +102,20 @@ def test_planted_optima_are_found_in_any_units(case, backend):
         sq.QP([[2]], [-2], offset=1),
         sq.QP([[1, -1], [-1, 1]], [0, 0], [[1, 1]], [0.3], [0.3]),
         sq.QP(None, [0, 0], [[1, 1], [1, 1]], [1, 1], [1, 1], lb=0),
-        sq.QP(None, [1, 1], [[1, 1]], [-2e-16], [-2e-16], lb=0, ub=[5, 5]),
     ],
-    ids=["at the origin", "by its offset", "in a null space", "feasibility", "a rounded side"],
+    ids=["at the origin", "by its offset", "in a null space", "feasibility"],
 )
 @pytest.mark.parametrize("backend", DIRECT)
 def test_an_optimum_of_zero_is_proved(qp, backend):
     result = sq.solve_qp(qp, backend)
     assert (result.status, result.objective) == ("optimal", pytest.approx(0, abs=1e-12))
+
+
+@pytest.mark.parametrize("backend", DIRECT)
+def test_a_side_that_is_a_rounding_error_counts_as_zero(backend):
+    qp = sq.QP(None, [1, 1, -1], [[1, 1, 0]], [-2e-16], [-2e-16], lb=0, ub=5)
+    result = sq.solve_qp(qp, backend)
+    assert (result.status, result.objective) == ("optimal", pytest.approx(-5))
 
 
 def inseparable(formulation):
@@ -127,7 +133,7 @@ def test_qps_without_a_minimum_raise(backend):
 
 
 def test_crossed_bounds_are_named():
-    with pytest.raises(sq.InfeasibleError, match=r"lb\[1\] = 3 is above ub\[1\] = 2"):
+    with pytest.raises(sq.InfeasibleError, match=r"lb\[1\] = 3 > ub\[1\] = 2"):
         sq.solve_qp(sq.QP(np.eye(2), [0, 0], lb=[0, 3], ub=2))
 
 
