@@ -1,4 +1,8 @@
-"""Time svmqp against its peers, and print Markdown tables. Progress goes to standard error."""
+"""Time svmqp against its peers, and print Markdown tables. Progress goes to standard error.
+
+The first run searches each peer's best settings, which takes several times as long as the rest;
+--settings keeps them. The peers that are not dependencies come with the extra "benchmark".
+"""
 
 import argparse
 import re

@@ -114,10 +114,10 @@ def libsvm(task: Task) -> Contender:
 
 
 def onedal(task: Task) -> Contender:
-    """oneDAL, through scikit-learn-intelex."""
+    """oneDAL, through scikit-learn-intelex. It gets two calls, as its first can be the slower."""
     prepare = partial(fit_estimator, task, "sklearnex.svm", max_iter=NO_LIMIT)
     alternatives = [*other_input(task), {"dtype": "float32"}]
-    return Contender("oneDAL", "sklearnex", prepare, {"tol": 1e-4}, alternatives)
+    return Contender("oneDAL", "sklearnex", prepare, {"tol": 1e-4}, alternatives, calls=2)
 
 
 def kernel_peers(task: Task) -> list[Contender]:

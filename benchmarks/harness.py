@@ -27,6 +27,7 @@ class Contender:
     Attributes:
         library: The module that it needs. Each has its own worker, and ``"svmqp"`` is ours.
         settings, alternatives: Where the search for its best starts, and the changes to try.
+        calls: The least number of timed calls, however slow they are.
         fresh: Whether it is run once in a new process, for its peak memory or first-call cost.
     """
 
@@ -35,6 +36,7 @@ class Contender:
     prepare: Callable[..., Run]
     settings: Settings = field(default_factory=dict)
     alternatives: Sequence[Settings] = ()
+    calls: int = 1
     fresh: bool = False
 
 
@@ -114,8 +116,8 @@ class Bench:
         if self.settings_file and not found.timing.failure:
             entry = found.settings | ({} if found.finished else {"cut short": True})
             self.settings_file.write_text(json.dumps(self._known() | {key: entry}, indent=1))
-        is_timed = found.timing.seconds >= _BUDGET or self.cpu_time
-        return found if is_timed else attempt(_BUDGET, found.settings, cap)
+        is_timed = found.timing.capped or (found.timing.seconds >= _BUDGET and peer.calls == 1)
+        return found if is_timed or self.cpu_time else attempt(_BUDGET, found.settings, cap)
 
     def _known(self) -> dict[str, Settings]:
         file = self.settings_file
@@ -131,9 +133,9 @@ class Bench:
         cap: float,
     ) -> Result:
         # A peer needs no warm-up: its short runs are repeated, and it has nothing to compile.
-        plan = Plan(cap, budget, who.library == "svmqp", self.cpu_time)
-        if who.fresh or self.data.quick:
-            plan = replace(plan, budget=0.0, warm_up=plan.warm_up and not who.fresh)
+        warm_up = who.library == "svmqp" and not who.fresh
+        budget = 0.0 if who.fresh or self.data.quick else budget
+        plan = Plan(cap, budget, who.calls if budget == _BUDGET else 1, warm_up, self.cpu_time)
         timing = self._time(who, partial(who.prepare, **settings), plan)
         result = Result(timing, settings)
         if judge is not None and result.finished:

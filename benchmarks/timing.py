@@ -27,10 +27,11 @@ class Run(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
-    """How to time: the best of up to ``budget`` seconds of calls, each ended at ``cap``."""
+    """How to time: the best of ``calls`` calls, or more within ``budget``, each under ``cap``."""
 
     cap: float
     budget: float
+    calls: int = 1
     warm_up: bool = False
     cpu_time: bool = False
 
@@ -114,7 +115,9 @@ def _best_of(run: Run, plan: Plan) -> Timing:
         timed(plan.cap + _WARM_UP_CAP)
     seconds, result = timed(plan.cap)
     times = [seconds]
-    while sum(times) < (plan.budget if len(times) < 5 else plan.budget / 20):
+    while len(times) < plan.calls or sum(times) < (
+        plan.budget if len(times) < 5 else plan.budget / 20
+    ):
         times.append(timed(plan.cap + _WARM_UP_CAP)[0])
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return Timing(min(times), run.read(result), peak * (1 if sys.platform == "darwin" else 1024))
