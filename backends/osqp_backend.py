@@ -81,7 +81,7 @@ def _options(settings: Settings, entries: int) -> dict[str, Any]:
         "eps_prim_inf": 1e-7,
         "eps_dual_inf": 1e-7,
         "adaptive_rho": 3,  # By the KKT error. On a fixed schedule it cycles on linear programs.
-        "max_iter": settings.max_iter or (4000 if rough else int(np.clip(2e8 / entries, 1e4, 5e4))),
+        "max_iter": settings.max_iter or (4000 if rough else int(np.clip(2e8 / entries, 4e3, 2e5))),
     }
     if settings.tol < 1e-11:  # Asked only when all else failed, and a fixed step cannot cycle.
         options |= {"adaptive_rho": 0, "rho": 1.0}

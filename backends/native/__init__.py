@@ -24,7 +24,7 @@ class NativeBackend(Backend):
     """Pairs of multipliers for kernels, coordinates for wide linear data, else interior points."""
 
     name, package = "native", "svmqp"
-    capabilities = Capabilities(time_limit=True, warm_start=True, working_rows=512, tol_ratio=0.5)
+    capabilities = Capabilities(time_limit=True, warm_start=True, working_rows=448, tol_ratio=0.5)
 
     def cheapest_formulation(self, form: RowForm) -> str:
         return "dual" if _suits_coordinates(form) else super().cheapest_formulation(form)

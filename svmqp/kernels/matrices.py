@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from functools import cached_property
 
 import numpy as np
-import scipy.sparse as sp
 
 from svmqp.errors import InputError
 from svmqp.kernels.definitions import RBF, Kernel, Polynomial
@@ -71,10 +70,10 @@ class StoredMatrix(KernelMatrix):
         return cls(values, checked=len(values) <= CHECKED_WHOLE)
 
     def block(self, points: Indices, scale: Floats | None = None) -> Floats:
-        values = _entries(self._values, points, points)
+        values = _entries(self._values, points, points, scale)
         if not self._checked:
             _require_semidefinite(values)
-        return scaled_both_sides(values, scale)
+        return values
 
     def times(self, rows: Indices, columns: Indices, coefficients: Floats) -> Floats:
         return _combine_rows(self._values, columns, coefficients)[rows]
@@ -148,16 +147,18 @@ class _CachedMatrix(ComputedMatrix):
             self._rows = np.empty((min(self.size, CACHE_BYTES // (8 * self.size)), self.size))
 
     def _values(self, points: Indices, scale: Floats | None) -> Floats:
-        if self._filled == self.size:
-            return scaled_both_sides(_entries(self._rows, self._slot[points], points), scale)
-        known = self._slot[points] >= 0
-        values, missing = np.empty((len(points), len(points))), (~known).nonzero()[0]
-        values[known] = _entries(self._rows, self._slot[points[known]], points)
+        slots = self._slot[points]
+        if not len(missing := (slots < 0).nonzero()[0]):
+            return _entries(self._rows, slots, points, scale)
+        if 2 * len(missing) > len(points):
+            return super()._values(points, scale)
+        values = _entries(self._rows, np.maximum(slots, 0), points, scale)
         lines = np.ascontiguousarray(values.take(missing, axis=1).T)
-        if len(missing):
-            lines[:, missing] = self.products.block(points[missing], points[missing])
+        lines[:, missing] = super()._values(
+            points[missing], None if scale is None else scale[missing]
+        )
         values[missing] = lines
-        return scaled_both_sides(values, scale)
+        return values
 
     def times(self, rows: Indices, columns: Indices, coefficients: Floats) -> Floats:
         if self._filled < len(self._rows) and 4 * len(rows) > self.size:
@@ -176,22 +177,24 @@ class _CachedMatrix(ComputedMatrix):
             self._slot[some], self._filled = np.arange(slots.start, slots.stop), slots.stop
 
 
-def _entries(values: Floats, rows: Indices, columns: Indices) -> Floats:
-    """``values[rows][:, columns]``, without a copy of long rows."""
+def _entries(
+    values: Floats, rows: Indices, columns: Indices, scale: Floats | None = None
+) -> Floats:
+    """``values[rows][:, columns]``, optionally scaled on both sides, with no copy of long rows."""
     if values.shape[1] <= COMPILE_FROM:
-        return values.take(rows, axis=0).take(columns, axis=1)
-    entries = np.empty((len(rows), len(columns)))
-    for line, row in zip(entries, rows, strict=True):
-        values[row].take(columns, out=line, mode="clip")
-    return entries
+        return scaled_both_sides(values.take(rows, axis=0).take(columns, axis=1), scale)
+    from svmqp.kernels.stored_loops import gather
+
+    return gather(values, rows, columns, scale)
 
 
 def _combine_rows(values: Floats, rows: Indices, coefficients: Floats) -> Floats:
     """``coefficients @ values[rows]``, without copying the rows."""
-    if 0 < values.size <= COMPILE_FROM**2 or 2 * len(rows) > len(values):
+    if values.shape[1] <= COMPILE_FROM:
         return times(values.T, np.bincount(rows, coefficients, len(values)).astype(np.float64))
-    weights = sp.csr_array((coefficients, rows, [0, len(rows)]), shape=(1, len(values)))
-    return np.asarray(weights @ values)[0]  # type: ignore[no-any-return]
+    from svmqp.kernels.stored_loops import combine_rows
+
+    return combine_rows(values, rows, coefficients)
 
 
 def _checked_points(size: int) -> Indices:

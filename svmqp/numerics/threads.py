@@ -3,8 +3,11 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 from functools import cache
 from typing import Any
+
+_sharing = ContextVar("sharing", default=False)  # The cores are taken by an outer loop.
 
 
 @cache
@@ -37,13 +40,17 @@ def run_in_slices(task: Callable[[int, int], None], count: int, step: int) -> No
 
     The calling thread takes slices too, so Ctrl-C is seen between any two of them.
     """
-    starts = iter(range(0, count, step))
+    starts, nested = iter(range(0, count, step)), _sharing.get()
+    helpers = 0 if nested or count <= step else min(thread_count(), -(-count // step)) - 1
 
     def work() -> None:
-        for start in starts:
-            task(start, min(start + step, count))
+        token = _sharing.set(nested or helpers > 0)
+        try:
+            for start in starts:
+                task(start, min(start + step, count))
+        finally:
+            _sharing.reset(token)
 
-    helpers = min(thread_count(), -(-count // step)) - 1 if count > step else 0
     futures = [_pool(os.getpid()).submit(work) for _ in range(helpers)]
     try:
         work()

@@ -78,8 +78,16 @@ def certify(form: RowForm, units: Units, point: Point) -> Proof:
             bound = form.row_value(alpha, form.target) - norms + form.offset
             bound -= dot(np.abs(imbalance(form, alpha)), np.abs(free))
         doubt = EPSILON * sum(block.term_size(alpha) for block in form.kernels)
+        doubt += _cost_of_rounding(form, residual, units.rounding(form, point))
         certificate = weigh(form, units, alpha, residual, objective, bound, doubt)
     return Proof(point, residual, certificate)
+
+
+def _cost_of_rounding(form: RowForm, residual: Floats, rounding: float) -> float:
+    """What the rows on a kink would cost if they fell on its steep side, as with a huge C."""
+    rows = (np.abs(residual) < rounding).nonzero()[0]
+    slopes = (form.upper[rows] - form.lower[rows]) * (rounding - np.abs(residual[rows]))
+    return float(slopes[(slopes < np.inf) & (form.curvature[rows] == 0)].sum())
 
 
 def weigh(

@@ -23,19 +23,30 @@ from svmqp.rows.units import Units
 CONTRADICTION = "the constraints contradict one another"
 
 
-def require_solvable(form: RowForm, units: Units) -> None:
-    """Raise ``InfeasibleError`` or ``UnboundedError`` if linear programming shows either."""
+def require_feasible(form: RowForm) -> None:
+    """Raise ``InfeasibleError`` if linear programming shows that the constraints cannot hold."""
     if form.hard is not None:
         part = form.take(form.hard.nonzero()[0])
         spans = [block.rows.compose(block.matrix.span(block.points)) for block in part.kernels]
         upper = np.where(part.lower > -np.inf, np.inf, part.target)
         if contradictory(join([*spans, part.design.matrix], axis=1), part.target, upper):
             raise InfeasibleError(CONTRADICTION)
-    if not make_feasible(form, np.zeros(form.size), units.multiplier)[1]:
-        raise UnboundedError(
-            "the objective has no minimum: some unknown without a norm can lower it for ever; "
-            "add a loss, a norm or a constraint that holds it"
-        )
+
+
+def require_solvable(form: RowForm, units: Units) -> None:
+    """Also raise ``UnboundedError`` if no multipliers can balance the objective's linear terms."""
+    require_feasible(form)
+    if make_feasible(form, np.zeros(form.size), units.multiplier)[1]:
+        return
+    cost, sums = form.cost[form.penalised :], sp.csr_array(form.free_columns.T)
+    if form.groups is None:
+        rows = sp.vstack([sums, sp.eye_array(form.size)], format="csr")
+        if not contradictory(rows, np.append(cost, form.lower), np.append(cost, form.upper)):
+            return
+    raise UnboundedError(
+        "the objective has no minimum: some unknown without a norm can lower it for ever; "
+        "add a loss, a norm or a constraint that holds it"
+    )
 
 
 def contradictory(rows: Matrix, low: Floats, high: Floats) -> bool:

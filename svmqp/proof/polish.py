@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from svmqp.numerics.arrays import EPSILON, Floats, Indices, Mask, times
+from svmqp.numerics.arrays import Floats, Mask
 from svmqp.proof.certificate import Proof, certify
 from svmqp.rows.form import Point, RowForm
 from svmqp.rows.saddle import SaddleSystem
@@ -62,6 +62,7 @@ def _settle(
     previous, x = proof.point
     step_form = form.around(proof.point, proof.residual)
     damping = 1e-10 * min(units.residual / size, units.stiffness or np.inf)
+    clearance = 8 * units.rounding(form, proof.point)
     fewest, setbacks, point = form.size + 1, 0, None
     for _ in range(_ROUNDS):
         rows = free.nonzero()[0]
@@ -70,7 +71,7 @@ def _settle(
         if (alpha != previous).any():
             step_form = step_form.around(Point(alpha - previous, np.zeros(len(x))))
         step = np.zeros(form.size)
-        step[rows], dx = _solve_free_rows(form, step_form, Point(alpha, x), rows, damping)
+        step[rows], dx = _solve_free_rows(step_form.take(rows), clearance, damping)
         step_form = step_form.around(Point(step, dx))
         previous, x = alpha + step, x + dx
 
@@ -90,14 +91,11 @@ def _settle(
     return point
 
 
-def _solve_free_rows(
-    form: RowForm, step_form: RowForm, at: Point, rows: Indices, damping: float
-) -> tuple[Floats, Floats]:
+def _solve_free_rows(part: RowForm, clearance: float, damping: float) -> tuple[Floats, Floats]:
     """The step to the optimum of the free rows. Refinement takes the damping out again."""
-    part = step_form.take(rows)
-    if not len(rows):
+    if not part.size:
         return np.zeros(0), np.concatenate([part.weights_for(np.zeros(0)), np.zeros(part.free)])
-    target = part.target + _safe_side(form, part, at, rows)
+    target = part.target + clearance * _safe_side(part)
     solve = SaddleSystem(part).factor(part.curvature + damping)
     step, dx = solve(target, part.cost)
     for _ in range(2):
@@ -108,17 +106,12 @@ def _solve_free_rows(
     return step, dx
 
 
-def _safe_side(form: RowForm, part: RowForm, at: Point, rows: Indices) -> Floats | float:
-    """Aim a rounding error past the kink of a loss whose other side is far steeper.
+def _safe_side(part: RowForm) -> Floats:
+    """Which way to miss the kink of a loss whose other side is far steeper.
 
     With a huge C on separable data, a margin of 1 − 1e-16 would cost more than the whole optimum.
     """
     below, above = -part.lower, part.upper
-    side = (above > 1e4 * below).astype(float) - (below > 1e4 * above)
+    side = (above > 1e4 * below).astype(np.float64) - (below > 1e4 * above)
     side[(part.curvature > 0) | (above == np.inf)] = 0.0
-    if not side.any():
-        return 0.0
-    terms = np.abs(form.target[rows]) + times(abs(part.design.matrix), np.abs(at.x))
-    for whole, block in zip(form.kernels, part.kernels, strict=True):
-        terms += block.row_lengths() * np.sqrt(whole.term_size(at.alpha))
-    return np.asarray(16 * EPSILON * terms * side)
+    return side

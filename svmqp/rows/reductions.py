@@ -23,10 +23,10 @@ class Rebased:
     def __init__(self, form: RowForm) -> None:
         self._first = form.penalised
         self._basis: Floats | None = None
-        self._shift = np.zeros(form.free)
+        self._shift, self._largest_shift = np.zeros(form.free), 0.0
         if 0 < form.free <= NARROW:
             form = self._centre_targets(self._separate(form))
-        self.form = form
+        self.form, self.units = form, Units.of(form, self._largest_shift)
 
     def _separate(self, form: RowForm) -> RowForm:
         if form.groups is not None:
@@ -61,7 +61,8 @@ class Rebased:
             return form
         # Equal targets should leave zeros, not rounding errors that would pass for a scale.
         self._shift, target = shift, form.target - form.free_columns @ shift
-        if np.abs(target).max() <= 64 * EPSILON * np.abs(form.target).max():
+        self._largest_shift = float(np.abs(form.target).max())
+        if np.abs(target).max() <= 4 * EPSILON * self._largest_shift:
             target = np.zeros(form.size)
         return form.changed(
             target=target,

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from svmqp.numerics.arrays import (
+    EPSILON,
     Floats,
     Indices,
     Matrix,
@@ -15,7 +16,7 @@ from svmqp.numerics.arrays import (
     scale_columns,
     typical,
 )
-from svmqp.rows.form import RowForm
+from svmqp.rows.form import Point, RowForm
 
 _SAMPLED_ROWS = 1000
 
@@ -30,6 +31,7 @@ class Units:
         stiffness: A typical diagonal entry of the dual's Hessian.
         columns: The mean square of each column of the design, never zero.
         rows: With constraints, the size of each row's terms, against which violations count.
+        shift: What was taken out of the targets, and will be added back to the intercept.
     """
 
     residual: float
@@ -37,9 +39,10 @@ class Units:
     stiffness: float
     columns: Floats
     rows: Floats | None
+    shift: float = 0.0
 
     @classmethod
-    def of(cls, form: RowForm) -> "Units":
+    def of(cls, form: RowForm, shift: float = 0.0) -> "Units":
         """Measure a problem."""
         losses: Indices | slice = slice(None)
         if form.hard is not None and not form.hard.all():
@@ -68,7 +71,7 @@ class Units:
             rows = residual * np.where(rows > 0, rows, 1.0)
         if not column_sizes.all():
             column_sizes[column_sizes == 0] = column_sizes[column_sizes > 0].min(initial=1.0)
-        return cls(residual, slope or np.inf, stiffness, column_sizes, rows)
+        return cls(residual, slope or np.inf, stiffness, column_sizes, rows, shift)
 
     @property
     def multiplier(self) -> float:
@@ -81,6 +84,13 @@ class Units:
         mass = float(np.abs(alpha).sum())
         size = dot(alpha, alpha) / mass if mass > 0 else 0.0
         return size if size > 1e-6 * self.multiplier else self.multiplier
+
+    def rounding(self, form: RowForm, point: Point) -> float:
+        """The rounding error in a residual at this point, however it is evaluated."""
+        terms = self.residual + self.shift + dot(np.abs(point.x), np.sqrt(self.columns))
+        for block in form.kernels:
+            terms += (block.term_size(point.alpha) * self.stiffness) ** 0.5
+        return EPSILON * terms
 
     @property
     def objective(self) -> float:

@@ -119,7 +119,7 @@ def run(
         )
     runner, lowered = Runner(options), problem.lower()
     rebased = Rebased(_remembering(lowered.form, {} if memory is None else memory))
-    form, units = rebased.form, Units.of(rebased.form)
+    form, units = rebased.form, rebased.units
     start = (
         None if warm_start is None else rebased.apply(starting_point(warm_start, lowered, units))
     )

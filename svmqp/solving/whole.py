@@ -1,7 +1,7 @@
 """Hand the backend a whole QP, and tighten and rescale until the certificate holds."""
 
 from svmqp.proof.certificate import Proof, certify
-from svmqp.proof.diagnosis import require_solvable
+from svmqp.proof.diagnosis import require_feasible, require_solvable
 from svmqp.proof.polish import polish
 from svmqp.rows.form import Point, RowForm
 from svmqp.rows.units import Units
@@ -61,7 +61,10 @@ def solve_whole(
         if (best is not None and best.error <= tol) or runner.exhausted():
             break
         if not diagnosed and (answer.stop != Stop.SOLVED or attempt >= min(2, len(attempts))):
-            require_solvable(form, units)
+            if partial:  # A working set comes from feasible multipliers, so it is bounded.
+                require_feasible(form)
+            else:
+                require_solvable(form, units)
             diagnosed = True
         multiplier, start = _next_attempt(units, multiplier, best)
     return best
