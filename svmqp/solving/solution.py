@@ -13,6 +13,7 @@ from svmqp.files.atomic import FilePath
 from svmqp.files.model import Model
 from svmqp.files.model_file import read_model, write_model
 from svmqp.kernels.definitions import Linear
+from svmqp.modelling.affine import Affine
 from svmqp.modelling.expressions import Constraint, Expression
 from svmqp.modelling.fitted import FittedFunction, Predictor
 from svmqp.modelling.leaves import FunctionSpace, Leaf, Unknown, Values
@@ -47,7 +48,7 @@ class Unknowns:
     row_counts: tuple[int, ...]
     slope: float
 
-    def evaluate(self, expression: Expression) -> Floats:
+    def evaluate(self, expression: Expression | Affine) -> Floats:
         """An expression's entries."""
         values = (part.times(self._leaf(leaf)) for leaf, part in expression.parts.items())
         return sum(values, expression.constant.copy())
@@ -117,14 +118,12 @@ class Solution:
         function = self._predictor().function
         if not isinstance(function.kernel, Linear):
             raise _Unavailable(f"w exists only for a linear kernel, not {function.kernel}")
-        if self._predictor().output == "sphere" and function.centre is not None:
-            return function.coefficients + function.centre
-        return function.coefficients.copy()
+        return self._predictor().w
 
     @property
     def b(self) -> float:
         """The intercept."""
-        return self._predictor().function.b
+        return self._predictor().b
 
     def decision_function(self, X: Any) -> Floats:
         """``f(x)`` for each row. Positive means the larger label, or an inlier."""
