@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
 from svmqp.formulations.qp import QP
 from svmqp.modelling.problem import Problem
-from svmqp.research.differences import Difference, Yardstick
+from svmqp.research.differences import Difference, Yardstick, plain_differences
 from svmqp.research.measuring import measure
 from svmqp.research.planning import Backends, Formulations, plan
 from svmqp.research.rows import Report, Row
@@ -90,8 +91,8 @@ def judged(problem: Problem | QP, rows: Sequence[Row]) -> Crosscheck:
     differences: Callable[[Any], Iterable[Difference]] | None = None
     if best.error < 1 and isinstance(problem, Problem):
         differences = Yardstick(problem, best.solution).differences
-    elif best.error < 1:
-        differences = lambda solution: [_between_points(solution, best)]  # noqa: E731
+    elif best.error < 1 and isinstance(problem, QP):
+        differences = partial(plain_differences, problem, best.solution)
 
     def judge(row: Row) -> Row:
         faults = [] if row.success else [row.message or _shortfall(row)]
@@ -115,12 +116,6 @@ def judged(problem: Problem | QP, rows: Sequence[Row]) -> Crosscheck:
         return replace(row, agrees=not faults, message="; ".join(faults))
 
     return Crosscheck(tuple(map(judge, rows)))
-
-
-def _between_points(solution: Any, best: Row) -> Difference:
-    """A plain QP need not fix anything but its optimal value."""
-    allowed = 4 * best.tol * max(1.0, abs(best.objective))
-    return Difference.of("the objective", solution.objective - best.objective, allowed)
 
 
 def _shortfall(row: Row) -> str:

@@ -15,12 +15,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from svmqp.formulations.qp import QP
 from svmqp.modelling.leaves import FunctionSpace, Unknown
 from svmqp.modelling.problem import Problem
 from svmqp.numerics.arrays import Floats
 from svmqp.proof.certificate import ZERO_OBJECTIVE
 from svmqp.rows.reductions import Rebased
 from svmqp.rows.units import Units
+from svmqp.solving.plain import QPSolution
 from svmqp.solving.solution import Solution
 
 _ROUNDING = 1e-12
@@ -47,6 +49,17 @@ class Difference(NamedTuple):
     def is_allowed(self) -> bool:
         """Whether the gaps explain it."""
         return self.distance <= self.allowed
+
+
+def plain_differences(qp: QP, reference: QPSolution, solution: QPSolution) -> list[Difference]:
+    """A plain QP need not fix anything but its optimal value."""
+    allowed = 0.0
+    for each in (reference, solution):
+        length, size = np.abs(each.x), abs(each.objective)
+        terms = length @ (abs(qp.P) @ length + np.abs(qp.q)) + abs(qp.offset)
+        size = terms if size <= ZERO_OBJECTIVE * terms else size
+        allowed += _MARGIN * each.error * size + _ROUNDING * terms
+    return [Difference.of("the objective", solution.objective - reference.objective, allowed)]
 
 
 class Yardstick:

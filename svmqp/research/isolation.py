@@ -143,15 +143,15 @@ class _Child:
 
     def _guard(self) -> None:
         """Stop a run before the system runs out of memory, and retire when no more runs come."""
-        limit = self.session.memory_limit
+        limit, taken = self.session.memory_limit, 0
         with suppress(psutil.Error):
             while self in _children:
                 with _lock:
                     if not self.busy and time.monotonic() - self._idle_since > _IDLE_SECONDS:
                         return self.close()
-                taken = self._handle.memory_info().rss
-                # Without a limit, it may take nine tenths of what there is for it.
-                if taken > (limit or 9 * available_memory()):
+                before, taken = taken, self._handle.memory_info().rss
+                # Without a limit, it may grow to nine tenths of what there is for it.
+                if taken > before and taken > (limit or 9 * available_memory()):
                     self._memory_taken = taken
                     return self._kill()
                 time.sleep(_MEMORY_CHECK_SECONDS)
