@@ -24,6 +24,8 @@ from svmqp.solving.solution import Status
 from svmqp.solving.solve import status_of, warn_unless_optimal
 from svmqp.solving.whole import tolerances
 
+_GENERAL_BACKEND = "clarabel"  # The native solvers draw their speed from a model's structure.
+_FAR = 1e5
 _MARGIN = 0.1  # Backends measure the whole residual against its largest term, and we each entry.
 
 
@@ -88,15 +90,16 @@ def solve_qp(
 ) -> QPSolution:
     """Solve any convex QP, and check the answer against its data.
 
-    ``warm_start`` is an earlier result or a vector ``x``. The other arguments, the errors and the
-    warning are those of ``solve``; a ``P`` that is not semidefinite is an ``InputError``.
+    ``"auto"`` is Clarabel here, and ``warm_start`` is an earlier result or a vector ``x``. The
+    other arguments, the errors and the warning are those of ``solve``. A ``P`` that is not
+    semidefinite is an ``InputError``.
 
     >>> result = solve_qp(QP(P=[[2.0]], q=[-2.0], ub=[0.5]))
     >>> result.status.value, result.x, result.z, result.objective
     ('optimal', array([0.5]), array([1.]), -0.75)
     """
     settings = Options(
-        get_backend(backend),
+        get_backend(_GENERAL_BACKEND if backend == "auto" else backend),
         tol=tol,
         time_limit=time_limit,
         max_iter=max_iter,
@@ -155,7 +158,9 @@ def _best_of_attempts(qp: QP, runner: Runner, start: Iterate | None) -> Residual
         solved = best is not None and best.error <= tol
         failed = not solved and (answer.stop != Stop.SOLVED or backend_tol == attempts[-1])
         doubted = failed or answer.stop in (Stop.INFEASIBLE, Stop.UNBOUNDED)
-        if doubted and not checked and not runner.exhausted():
+        # Far enough out, a contradiction or a slope is lost in rounding and passes for solved.
+        far = best is not None and solved and np.abs(first.apply(best.point).x).max() > _FAR
+        if not checked and (far or (doubted and not runner.exhausted())):
             require_minimum(first.qp)
             checked = True
         if solved or runner.exhausted():

@@ -108,6 +108,7 @@ def overconfident(solve, program, settings):
         (lambda *_: 1 / 0, ["it raises ZeroDivisionError"]),
     ],
 )
+@pytest.mark.filterwarnings("ignore:hm")
 def test_the_suite_names_each_fault(alter, complaints, monkeypatch):
     monkeypatch.setattr(cvxopt.solvers, "options", {})
     backend = Altered(alter)

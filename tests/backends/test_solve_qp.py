@@ -87,7 +87,7 @@ def planted(draw):
     return in_units(qp, d, e, cost), cost * qp.objective(x), cost
 
 
-@given(planted(), st.sampled_from(["auto", "clarabel", "piqp"]))
+@given(planted(), st.sampled_from(["auto", "native", "piqp"]))
 def test_planted_optima_are_found_in_any_units(case, backend):
     qp, optimum, unit = case
     result = sq.solve_qp(qp, backend)
