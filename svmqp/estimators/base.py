@@ -63,11 +63,11 @@ class CertifiedEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's ``locals()`` unchanged, as scikit-learn requires."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def _training_data(self, X: Any, y: Any, *, labels: bool = False) -> tuple[Any, Any]:
         """X as an array or CSR matrix, and y as a vector. ``Points`` checks the values of X."""
-        vars(self).pop("certificate_", None)  # A fit that fails must not leave half a model.
+        self.__dict__.pop("certificate_", None)  # A fit that fails must not leave half a model.
         plain = _is_plain(X, 2, "f") and _is_plain(y, 1, "biufU") and len(X) == len(y)
         if plain and (y.dtype.kind != "f" or np.isfinite(y).all()):
             validate_data(self, X, y, skip_check_array=True)
@@ -80,7 +80,7 @@ class CertifiedEstimator(BaseEstimator):  # type: ignore[misc]
     def _unlabelled_data(self, X: Any, *, reset: bool) -> Any:
         """X as an array or CSR matrix: new data, or with ``reset`` training data."""
         if reset:
-            vars(self).pop("certificate_", None)
+            self.__dict__.pop("certificate_", None)
         elif not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         plain = _is_plain(X, 2, "f")

@@ -61,7 +61,7 @@ class CustomSVM(CertifiedEstimator):
         **parameters: Any,
     ) -> None:
         self._store(locals())
-        self._given: dict[str, Any] = vars(self).pop("parameters")
+        self._given: dict[str, Any] = self.__dict__.pop("parameters")
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The estimator's own parameters, and those of ``build``."""

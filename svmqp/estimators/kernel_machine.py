@@ -63,7 +63,7 @@ class KernelMachine(CertifiedEstimator):
         if self.__sklearn_is_fitted__() and self._objects is not None and callable(self.kernel):
             gram = np.zeros((_shape(X)[0], self.shape_fit_[0]))
             if len(self.support_):
-                values = self.kernel(X, self._objects)
+                values: Any = self.kernel(X, self._objects)
                 gram[:, self.support_] = values.toarray() if sp.issparse(values) else values
             return gram
         return self._unlabelled_data(X, reset=False)

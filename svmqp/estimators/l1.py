@@ -42,7 +42,7 @@ class L1Problems(MulticlassProblem):
             pull = np.abs(times(matrix.T, task.signs * solution.alpha))
             kept = features[(pull[features] > 0.9) | (rounds > _ROUNDS_THAT_DROP)]
             pull[features] = 0.0
-            if not (wanted := np.count_nonzero(pull > 1 + _ROUNDING)):
+            if not (wanted := int((pull > 1 + _ROUNDING).sum())):
                 break
             features = np.union1d(kept, _strongest(pull, min(wanted, max(_BATCH, len(kept) // 2))))
         effects = np.abs(solution.w) * np.sqrt(column_squares(some.matrix) / len(some))

@@ -13,10 +13,11 @@ from svmqp.modelling.families import nu_regression, one_class, regression
 from svmqp.modelling.problem import Problem
 from svmqp.numerics.arrays import Floats, Matrix
 from svmqp.solving.backend import Backend
+from svmqp.solving.solution import Solution
 
 
 class _OneFunction(KernelMachine):
-    def _fit(self, family: Callable[..., Problem], X: Any, sample_weight: Any) -> Self:
+    def _fit(self, family: Callable[..., Problem], X: Any, sample_weight: Any) -> Solution:
         points = as_points(X)
         kernel = self._kernel_for(points.matrix, sample_weight)
         solution = self._solve(family(points, kernel=kernel, sample_weight=sample_weight))
@@ -26,8 +27,7 @@ class _OneFunction(KernelMachine):
         self.intercept_ = np.array([solution.b])
         self.n_support_ = np.array([len(support)], dtype=np.int32)
         self.n_iter_ = solution.iterations
-        self._report([solution])
-        return self
+        return solution
 
     def _weights(self) -> Matrix:
         return self._predictor.function.coefficients[None, :].copy()
@@ -40,7 +40,8 @@ class _Regressor(RegressorMixin, _OneFunction):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Solve the regression problem."""
         X, y = self._training_data(self._gram_if_objects(X), y)
-        return self._fit(partial(self._family(), y=y), X, sample_weight)
+        self._report([self._fit(partial(self._family(), y=y), X, sample_weight)])
+        return self
 
     def predict(self, X: Any) -> Floats:
         """The fitted function at each row."""
@@ -144,7 +145,7 @@ class OneClassSVM(OutlierMixin, _OneFunction):  # type: ignore[misc]
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the region that holds all but a share ν of the data. ``y`` is ignored."""
         X = self._unlabelled_data(self._gram_if_objects(X), reset=True)
-        self._fit(partial(one_class, nu=self.nu), X, sample_weight)
+        self._report([self._fit(partial(one_class, nu=self.nu), X, sample_weight)])
         self.offset_ = -self.intercept_
         return self
 
@@ -155,7 +156,8 @@ class OneClassSVM(OutlierMixin, _OneFunction):  # type: ignore[misc]
 
     def score_samples(self, X: Any) -> Floats:
         """``decision_function`` without its offset."""
-        return self.decision_function(X) + self.offset_
+        scores: Floats = self.decision_function(X) + self.offset_
+        return scores
 
     def predict(self, X: Any) -> Any:
         """+1 for an inlier or a row on the boundary, and −1 for an outlier."""

@@ -198,7 +198,7 @@ class _Collector:
             self._weights[model] = solution.w
 
     def solution(self, solutions: tuple[Solution, ...]) -> MulticlassSolution:
-        problem, used = self._problem, self._dual.any(axis=0)
+        problem, used = self._problem, np.count_nonzero(self._dual, axis=0) > 0
         groups = [members[used[members]] for members in problem.labels.members]
         support, counts = np.concatenate(groups), np.array([len(group) for group in groups])
         dual, matrix = self._dual.take(support, axis=1), problem.points.matrix

@@ -85,7 +85,8 @@ class MulticlassPredictor:
         if not confidence:
             return votes
         sums: Floats = _sides(count) @ values
-        return votes + sums / (3 * (np.abs(sums) + 1))
+        sums /= 3 * (np.abs(sums) + 1)
+        return votes + sums
 
     def _read(self, X: Any, reading: Callable[[Floats], Any]) -> Floats:
         """Join the readings of the models' values, which exist for a few rows at a time."""
