@@ -117,8 +117,6 @@ def verdict(case: Case, backend: str, working_set: Any) -> str:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", sq.AccuracyWarning)
             solution = sq.solve(case.problem(), backend, working_set=working_set, time_limit=20)
-    except sq.BackendError:
-        return "no point"
     except Exception as error:
         return f"FAULT {type(error).__name__}: {error}"
     if solution.status == "optimal" and not (gap := true_gap(case, solution)) <= 1.05 * TOL:

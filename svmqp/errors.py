@@ -9,6 +9,10 @@ class InputError(SvmqpError, ValueError):
     """An argument, a model or a file is not valid."""
 
 
+class NoMarginError(InputError):
+    """ν is so small that the ν-classifier's margin is zero."""
+
+
 class InfeasibleError(SvmqpError):
     """No model satisfies the constraints."""
 
@@ -18,7 +22,7 @@ class UnboundedError(SvmqpError):
 
 
 class BackendError(SvmqpError):
-    """A backend is not installed, or failed without giving a point."""
+    """A backend is not installed, or its solver failed."""
 
 
 class TooLargeError(SvmqpError):

@@ -75,7 +75,7 @@ def _suits_pairs(form: RowForm) -> bool:
 def _suits_coordinates(form: RowForm) -> bool:
     return (
         not form.kernels
-        and form.size > COMPILE_FROM
+        and form.design.is_large
         and form.free <= NARROW
         and _passes_per_newton_solve(form) > 200
     )

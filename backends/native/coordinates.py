@@ -31,7 +31,7 @@ def ascend_coordinates(form: RowForm, start: Iterate, settings: Settings, passes
     w, others, beside = x[:width], x[width:], flat.beside
     penalty, cost = form.penalty[width:], form.cost[width:]
 
-    diagonal = give * _lengths(tuple(flat))
+    _measure(tuple(flat), give, diagonal := np.empty(form.size))
     sizes = np.square(beside).mean(axis=0)
     springs = _SPRING * np.where(sizes > 0, sizes, 1.0) / (diagonal.mean() or 1.0)
     gives = 1 / (penalty + springs)
@@ -87,19 +87,17 @@ def _with_one_penalty(form: RowForm, x: Floats) -> tuple[FlatDesign, int, float]
 
 
 @summing
-def _lengths(flat: Any) -> Any:
+def _measure(flat: Any, give: float, lengths: Any) -> None:
     entries, _, starts, sample, scale, _ = flat
-    lengths = np.empty(len(sample))
     for i in range(len(sample)):
         square = 0.0
         for k in range(np.uintp(starts[sample[i]]), np.uintp(starts[sample[i] + 1])):
             square += entries[k] * entries[k]
-        lengths[i] = square * scale[i] ** 2
-    return lengths
+        lengths[i] = give * square * scale[i] ** 2
 
 
 @inlined
-def _add_row(flat: Any, i: int, step: float, w: Any, give: float, others: Any, gives: Any) -> None:
+def _add_row(flat: Any, i: Any, step: float, w: Any, give: float, others: Any, gives: Any) -> None:
     """Move the unknowns as a step in row i's multiplier does."""
     entries, indices, starts, sample, scale, beside = flat
     first, last = np.uintp(starts[sample[i]]), np.uintp(starts[sample[i] + 1])

@@ -24,6 +24,7 @@ from svmqp.numerics.arrays import (
     times,
 )
 from svmqp.numerics.limits import COMPILE_FROM
+from svmqp.numerics.points import only_features, used_features
 
 if TYPE_CHECKING:
     from svmqp.kernels.tiles import TiledLoops
@@ -37,6 +38,9 @@ class KernelProducts:
 
     def __init__(self, kernel: Kernel, left: Matrix, right: Matrix) -> None:
         self.kernel, self.left, self.right = kernel, left, right
+        if kernel.trusted and (used := used_features(left, right)) is not None:
+            self.left = only_features(left, used)
+            self.right = self.left if right is left else only_features(right, used)
 
     def block(self, rows: Indices, columns: Indices, scale: Floats | None = None) -> Floats:
         """A dense block; with ``scale``, a square one multiplied by it on both sides."""
@@ -64,7 +68,7 @@ class KernelProducts:
     def cost(self) -> float:
         """Roughly the multiplications that one kernel value takes."""
         if self._loops is None:
-            return 200 + self.left.size / self.left.shape[0]
+            return float(200 + self.left.size / self.left.shape[0])
         return self._loops.cost
 
     @cached_property

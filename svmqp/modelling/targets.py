@@ -39,11 +39,11 @@ def as_labels(y: Any, rows: int) -> Any:
 def two_classes(y: Any, rows: int) -> tuple[Any, Floats]:
     """The two labels in order, and −1 or +1 for each row."""
     labels = as_labels(y, rows)
-    is_first = labels == labels[0]
+    is_first = labels == labels[:1]
     if not (other := is_first.argmin()):
         raise InputError(f"y has only one class ({labels[0]}); classification needs two")
     try:
-        if not (is_first | (labels == labels[other])).all():
+        if not (is_first | (labels == labels[[other]])).all():
             raise InputError(
                 f"y has {len(np.unique(labels))} classes, but a classification problem takes two; "
                 "for more use svmqp.estimators.SVC"

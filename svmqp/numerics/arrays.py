@@ -166,9 +166,9 @@ def flat_rows(matrix: Matrix) -> tuple[Any, Any, Any]:
     """For compiled loops: the entries, their columns (none if dense) and where each row starts."""
     if is_dense(matrix):
         starts = np.arange(matrix.shape[0] + 1) * matrix.shape[1]
-        return np.require(matrix, requirements="CW").ravel(), np.empty(0, np.int32), starts
+        return np.require(matrix, requirements=("C", "W")).ravel(), np.empty(0, np.int32), starts
     arrays = (matrix.data, np.float64), (matrix.indices, np.int32), (matrix.indptr, np.intp)
-    entries, columns, starts = (np.require(array, kind, "CW") for array, kind in arrays)
+    entries, columns, starts = (np.require(array, kind, ("C", "W")) for array, kind in arrays)
     return entries, columns, starts
 
 

@@ -31,7 +31,10 @@ def _cached(function: _Function, fastmath: set[str]) -> _Function:
 
 
 def compiled(function: _Function) -> _Function:
-    """Compile on first call, without the GIL, and cache on disk wherever that is writable."""
+    """Compile on first call, without the GIL, and cache on disk wherever that is writable.
+
+    Fill arrays, and do not return them: Numba turns Ctrl-C into a ``SystemError`` while it does so.
+    """
     return _cached(function, {"contract"})
 
 

@@ -44,3 +44,4 @@ def require_width(features: int, name: str) -> None:
     """Raise ``TooLargeError`` for data with more than ``MAX_FEATURES`` features."""
     if features > MAX_FEATURES:
         raise TooLargeError(f"{name} has {features:,} features; the limit is {MAX_FEATURES:,}")
+    require_memory(40 * features, f"a model of the {features:,} features of {name}")

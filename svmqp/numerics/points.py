@@ -1,4 +1,4 @@
-"""Exact preparations of a set of points: centring, and finding repeats."""
+"""Exact preparations of a set of points: centring, and dropping repeats and empty columns."""
 
 import numpy as np
 import scipy.sparse as sp
@@ -23,6 +23,10 @@ def find_centre(points: Matrix) -> Floats | None:
     """
     some = sample(points)
     count = some.shape[0]
+    if not is_dense(some):  # Spares wide data any work for each column.
+        repeats = np.unique(some.indices, return_counts=True)[1]
+        if repeats.max(initial=0) < _FAR_FROM_ORIGIN * count:
+            return None
     mean = some.sum(axis=0) / count
     far = mean * mean * count > _FAR_FROM_ORIGIN * column_squares(some)
     return np.where(far, mean, 0.0) if far.any() else None
@@ -35,6 +39,19 @@ def centred(points: Matrix, centre: Floats | None) -> Matrix:
     if is_dense(points):
         return points - centre
     return points - sp.csr_array(np.ones((points.shape[0], 1))) @ sp.csr_array(centre[None, :])
+
+
+def used_features(*matrices: Matrix) -> Indices | None:
+    """The columns that hold entries, for sparse matrices far wider than that; otherwise None."""
+    if any(map(is_dense, matrices)) or matrices[0].shape[1] < 10_000 + sum(m.nnz for m in matrices):
+        return None
+    return np.unique(np.concatenate([[0], *(matrix.indices for matrix in matrices)]))
+
+
+def only_features(matrix: Matrix, used: Indices) -> Matrix:
+    """A sparse matrix without its empty columns, in time that does not depend on their number."""
+    columns = used.searchsorted(matrix.indices).astype(matrix.indices.dtype)
+    return sp.csr_array((matrix.data, columns, matrix.indptr), shape=(matrix.shape[0], len(used)))
 
 
 def distinct_rows(matrix: Matrix) -> tuple[Indices, Indices]:
@@ -58,6 +75,8 @@ def distinct_rows(matrix: Matrix) -> tuple[Indices, Indices]:
 
 def _row_hashes(matrix: Matrix) -> Indices:
     # Wrapping integer sums are exact, so equal rows hash alike wherever they stand.
+    if (used := used_features(matrix)) is not None:
+        matrix = only_features(matrix, used)
     bits = ((matrix if is_dense(matrix) else matrix.data) + 0.0).view(np.int64)
     bits ^= bits >> 29
     multipliers = np.random.default_rng(0).integers(2**62, size=matrix.shape[1]) | 1

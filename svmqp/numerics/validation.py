@@ -40,7 +40,7 @@ def as_matrix(value: Any, name: str, *, copy: bool = True) -> Matrix:
     """A finite matrix with at least one row and column: an array, or canonical CSR."""
     if hasattr(value, "columns") and hasattr(value, "sparse"):
         value = value.sparse.to_coo()
-    matrix = value if sp.issparse(value) else as_floats(value, name, copy=copy)
+    matrix: Matrix = value if sp.issparse(value) else as_floats(value, name, copy=copy)
     if matrix.shape[:1] == (0,):
         raise InputError(f"{name} has no rows")
     if matrix.ndim != 2:
@@ -70,8 +70,8 @@ def as_matrix(value: Any, name: str, *, copy: bool = True) -> Matrix:
 
 def as_vector(value: Any, name: str, length: int) -> Floats:
     """A finite vector with one entry for each of ``length`` rows."""
-    vector = as_finite(value, name)
-    return one_per_row(vector, name, length)
+    vector: Floats = one_per_row(as_finite(value, name), name, length)
+    return vector
 
 
 def one_per_row(array: Any, name: str, length: int) -> Any:

@@ -80,7 +80,7 @@ def _settle(
         leaving = free & (np.minimum(below, above) < _EXACT * size)
         entering = ~free & (pull > _EXACT * units.residual) & (form.lower < form.upper)
         alpha = np.where(leaving, np.where(below < above, form.lower, form.upper), previous)
-        wrong = np.count_nonzero(entering | (np.abs(alpha - previous) > _EXACT * size))
+        wrong = int((entering | (np.abs(alpha - previous) > _EXACT * size)).sum())
         if wrong < fewest:
             fewest, point = wrong, Point(alpha, x)
         else:

@@ -117,6 +117,11 @@ class Design:
         """Whether every group is."""
         return all(is_dense(group.values) for group in self.groups)
 
+    @property
+    def is_large(self) -> bool:
+        """Whether its data has enough samples to be worth a wait for the compiler."""
+        return any(group.values.shape[0] > COMPILE_FROM for group in self.groups[:1])
+
     @cached_property
     def flat(self) -> FlatDesign:
         """The design as plain arrays."""
@@ -184,10 +189,11 @@ class Design:
         if rows is None and self.is_dense and self.stored <= 4 * _CHUNK_ENTRIES:
             return weighted_gram(self.matrix, weights)
         rows = np.arange(self.height) if rows is None else rows
-        if not self.is_dense and self.height > COMPILE_FROM and len(self.flat.indices):
+        if not self.is_dense and self.is_large and len(self.flat.indices):
             from svmqp.rows.sparse_gram import sparse_gram
 
-            return sparse_gram(tuple(self.flat), rows, weights, self.width)
+            sparse_gram(tuple(self.flat), rows, weights, gram := np.zeros((self.width, self.width)))
+            return gram
         chunk = max(_CHUNK_ENTRIES // self.width, 4 * self.width)
         gram = weighted_gram(self.rows(rows[:chunk]), weights[:chunk])
         for start in range(chunk, len(rows), chunk):

@@ -4,12 +4,40 @@ from dataclasses import replace
 
 import numpy as np
 
-from svmqp.numerics.arrays import EPSILON, Floats, dense, dot, sample
+from svmqp.numerics.arrays import EPSILON, Floats, Indices, dense, dot, sample
 from svmqp.numerics.maps import Picks
-from svmqp.numerics.points import distinct_rows
+from svmqp.numerics.points import distinct_rows, only_features, used_features
 from svmqp.rows.design import NARROW, Columns, Design
 from svmqp.rows.form import Point, RowForm
 from svmqp.rows.units import Units
+
+
+class Narrowed:
+    """``form`` without the weights of features that no row has, as hashed features mostly are."""
+
+    def __init__(self, form: RowForm) -> None:
+        self.form, self._width = form, len(form.penalty)
+        self._kept: Indices | slice = slice(None)
+        if form.design.is_dense:
+            return
+        (values, picks), *others = form.design.groups
+        width, used = values.shape[1], used_features(values)
+        if used is not None and width <= form.penalised and not form.cost[:width].any():
+            self._kept = kept = np.concatenate([used, np.arange(width, self._width)])
+            design = Design([Columns(only_features(values, used), picks), *others], form.size)
+            self.form = replace(
+                form, design=design, penalty=form.penalty[kept], cost=form.cost[kept]
+            )
+
+    def apply(self, point: Point) -> Point:
+        """A point of the original problem, without the unused weights."""
+        return Point(point.alpha, point.x[self._kept])
+
+    def undo(self, point: Point) -> Point:
+        """A point of the narrow problem, with the unused weights at zero."""
+        x = np.zeros(self._width)
+        x[self._kept] = point.x
+        return Point(point.alpha, x)
 
 
 class Rebased:
@@ -60,7 +88,7 @@ class Rebased:
         if not dot(rest, rest) < 0.01 * dot(target, target):
             return form
         # Equal targets should leave zeros, not rounding errors that would pass for a scale.
-        self._shift, target = shift, form.target - form.free_columns @ shift
+        self._shift, target = np.asarray(shift, np.float64), form.target - form.free_columns @ shift
         self._largest_shift = float(np.abs(form.target).max())
         if np.abs(target).max() <= 4 * EPSILON * self._largest_shift:
             target = np.zeros(form.size)

@@ -31,7 +31,7 @@ def sparse_saddle_solver(top: Matrix, side: Matrix, bottom: Floats) -> SaddleSol
     damping = np.concatenate([np.full(count, 1e-11), -1e-11 - bottom])
     system = sp.block_array([[top, side], [side.T, None]]) + sp.diags_array(damping)
     try:
-        factor = splu(sp.csc_array(system), "MMD_AT_PLUS_A", diag_pivot_thresh=1e-4)
+        factor = splu(sp.csc_array(system), "COLAMD", diag_pivot_thresh=1e-4)
     except RuntimeError as error:
         raise ArithmeticError(str(error)) from None
 

@@ -4,15 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.numerics.arrays import Floats
 from svmqp.numerics.lanes import compiled
 
 
 @compiled
-def sparse_gram(flat: Any, rows: Any, weights: Any, size: int) -> Floats:
-    """The lower triangle for some rows of a ``FlatDesign``, whose indices may be in any order."""
+def sparse_gram(flat: Any, rows: Any, weights: Any, gram: Any) -> None:
+    """Write the lower triangle for some rows of a ``FlatDesign`` into a matrix of zeros."""
     entries, indices, starts, sample, scale, beside = flat
-    gram, first_beside = np.zeros((size, size)), size - beside.shape[1]
+    first_beside = len(gram) - beside.shape[1]
     for at, row in enumerate(rows):
         first, last = np.uintp(starts[sample[row]]), np.uintp(starts[sample[row] + 1])
         weight = weights[at] * scale[row] ** 2
@@ -29,4 +28,3 @@ def sparse_gram(flat: Any, rows: Any, weights: Any, size: int) -> Floats:
     for i in range(first_beside):
         for j in range(i):
             gram[i, j] += gram[j, i]
-    return gram

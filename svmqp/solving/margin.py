@@ -82,7 +82,7 @@ class _Smoothed:
             inside = self._minimise()
             if self._form.curved:
                 inside = inside & (self._form.curvature[self._play.rows] == 0)
-            kinks = np.count_nonzero(inside)
+            kinks = int(np.count_nonzero(inside))
             # Repeated rows can keep the count up for ever.
             if kinks <= band * (3 if kinks > 0.8 * before else 1):
                 return
@@ -214,11 +214,10 @@ class _Smoothed:
         return np.minimum(clipped, self._play.upper, out=clipped)
 
     def _newton_step(self, inside: Mask, gradient: Floats) -> Floats:
-        design, count = self._play.design, np.count_nonzero(inside)
-        changed = None if self._hessian is None else (inside != self._hessian[1]).nonzero()[0]
-        if self._hessian is not None and changed is not None and 2 * len(changed) < count:
+        design, count, known = self._play.design, np.count_nonzero(inside), self._hessian
+        if known and 2 * len(changed := (inside != known[1]).nonzero()[0]) < count:
             signed = np.where(inside[changed], 1.0, -1.0) * self._give[changed]
-            hessian = self._hessian[0] + design.gram(signed, changed)
+            hessian = known[0] + design.gram(signed, changed)
         else:
             rows = inside.nonzero()[0]
             hessian = design.gram(self._give[rows], rows)

@@ -35,7 +35,8 @@ def recover(
 
     task, functions = problem.task, unknowns.functions
     if task is None:
-        return unknowns, Predictor(*functions.values()) if len(functions) == 1 else None, alpha
+        only = Predictor(next(iter(functions.values()))) if len(functions) == 1 else None
+        return unknowns, only, alpha
     function = functions[task.function.space]
     if task.origin is not None:
         function = replace(function, centre=task.origin)

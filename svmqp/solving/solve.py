@@ -12,7 +12,7 @@ from svmqp.kernels.matrices import KernelMatrix
 from svmqp.modelling.problem import Problem
 from svmqp.proof.certificate import Certificate, Proof, certify
 from svmqp.rows.form import Point, RowForm
-from svmqp.rows.reductions import Merged, Rebased
+from svmqp.rows.reductions import Merged, Narrowed, Rebased
 from svmqp.rows.units import Units
 from svmqp.solving.backend import Backend, Stop
 from svmqp.solving.options import Options
@@ -118,10 +118,13 @@ def run(
             f"solve takes a Problem, not {type(problem).__name__}; for a QP use solve_qp"
         )
     runner, lowered = Runner(options), problem.lower()
-    rebased = Rebased(_remembering(lowered.form, {} if memory is None else memory))
+    narrowed = Narrowed(_remembering(lowered.form, {} if memory is None else memory))
+    rebased = Rebased(narrowed.form)
     form, units = rebased.form, rebased.units
     start = (
-        None if warm_start is None else rebased.apply(starting_point(warm_start, lowered, units))
+        None
+        if warm_start is None
+        else rebased.apply(narrowed.apply(starting_point(warm_start, lowered, units)))
     )
     in_parts = options.working_set
     if in_parts == "auto":
@@ -132,7 +135,9 @@ def run(
             point, certificate = (_in_parts if in_parts else _whole)(form, units, runner, start)
     except InfeasibleError as error:
         raise InfeasibleError(_why_infeasible(problem, str(error))) from None
-    unknowns, predictor, alpha = recover(problem, lowered, units, rebased.undo(point), certificate)
+    unknowns, predictor, alpha = recover(
+        problem, lowered, units, narrowed.undo(rebased.undo(point)), certificate
+    )
     solution = Solution(
         status_of(certificate.error, runner),
         certificate,
