@@ -30,8 +30,8 @@ def run(bench: Bench) -> Iterator[str]:
 def _races(bench: Bench) -> Iterator[Race]:
     data = bench.data
     for name, X, y in (data.public("cod-rna.std"), data.generated(Shape(60_000, 100))):
-        task = Task(X, y, kernel="rbf", gamma=1 / X.shape[1], C=10)
-        yield footprint(bench, f"{name}, RBF, C = 10, γ = {task.gamma:g}", task, 1e9)
+        task = Task(X, y, kernel="rbf", gamma=1 / X.shape[1])
+        yield footprint(bench, f"{name}, RBF, C = 1, γ = {task.gamma:g}", task, 1e9)
     for name, X, y in map(data.generated, (Shape(1_000_000, 50), Shape(1_000_000, 20_000, 30))):
         size = X.data.nbytes + X.indices.nbytes + X.indptr.nbytes if sp.issparse(X) else X.nbytes
         case = f"{name}, {size / 1e6:,.0f} MB, linear, C = 1"
