@@ -199,7 +199,7 @@ def test_backend_and_formulation_are_used():
 
 @pytest.mark.parametrize("model", [SVC(), SVR(), OneClassSVM()])
 def test_warm_starts_save_work_and_survive_other_data(model):
-    warm = clone(model).set_params(warm_start=True, backend="osqp").fit(X, LABELS)
+    warm = clone(model).set_params(warm_start=True).fit(X, LABELS)
     cold_steps = np.sum(warm.n_iter_)
     assert np.sum(pickle.loads(pickle.dumps(warm)).fit(X, LABELS).n_iter_) < cold_steps
     for rows, labels in [(X[:50], LABELS[:50]), (X[30:], LABELS[30:] % 2)]:

@@ -111,7 +111,7 @@ def test_errors_name_the_pair():
     ("arguments", "message"),
     [
         ({"y": np.ones(90)}, "one class"),
-        ({"y": np.where(y, y, np.nan)}, "missing label"),
+        ({"y": np.where(y, y, np.nan)}, "NaN at row"),
         ({"y": y, "class_weight": {7: 2}}, r"names \[7\]"),
         ({"y": y, "class_weight": "even"}, "dict or"),
         ({"y": y, "kernel": sq.Precomputed()}, "square"),
