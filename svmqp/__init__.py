@@ -37,14 +37,13 @@ from svmqp.modelling.terms import (
 )
 from svmqp.modelling.unknowns import Function, Variable
 from svmqp.proof.certificate import Certificate
+from svmqp.solving.plain import solve_qp
 from svmqp.solving.registry import available_backends
-from svmqp.solving.solution import Solution, Status
+from svmqp.solving.solution import Solution, Status, load
 from svmqp.solving.solve import path, solve
 
 if TYPE_CHECKING:
     from svmqp.research import compare, crosscheck
-    from svmqp.solving.plain import solve_qp
-    from svmqp.solving.solution import load
 
 __all__ = [
     "QP",
@@ -92,17 +91,11 @@ __all__ = [
     "svdd",
 ]
 
-_ON_FIRST_USE = {
-    "compare": "svmqp.research",
-    "crosscheck": "svmqp.research",
-    "load": "svmqp.solving.solution",
-    "solve_qp": "svmqp.solving.plain",
-}
-
 
 def __getattr__(name: str) -> Any:
+    # These load large libraries, so they wait until they are used.
     if name in ("estimators", "plot", "testing"):
         return import_module(f"svmqp.{name}")
-    if name in _ON_FIRST_USE:
-        return getattr(import_module(_ON_FIRST_USE[name]), name)
+    if name in ("compare", "crosscheck"):
+        return globals().setdefault(name, getattr(import_module("svmqp.research"), name))
     raise AttributeError(f"module 'svmqp' has no attribute {name!r}")

@@ -51,7 +51,8 @@ class Rebased:
     def __init__(self, form: RowForm) -> None:
         self._first = form.penalised
         self._basis: Floats | None = None
-        self._shift, self._largest_shift = np.zeros(form.free), 0.0
+        self._shift: Floats = np.zeros(form.free)
+        self._largest_shift = 0.0
         if 0 < form.free <= NARROW:
             form = self._centre_targets(self._separate(form))
         self.form, self.units = form, Units.of(form, self._largest_shift)
@@ -80,15 +81,16 @@ class Rebased:
 
     def _centre_targets(self, form: RowForm) -> RowForm:
         columns, target = dense(sample(form.free_columns)), sample(form.target)
+        shift: Floats
         if form.free == 1:
             shift = target @ columns / (dot(columns[:, 0], columns[:, 0]) or 1.0)
         else:
-            shift = np.linalg.lstsq(columns, target)[0]
+            shift = np.linalg.lstsq(columns, target)[0].astype(np.float64)
         rest = target - columns @ shift
         if not dot(rest, rest) < 0.01 * dot(target, target):
             return form
         # Equal targets should leave zeros, not rounding errors that would pass for a scale.
-        self._shift, target = np.asarray(shift, np.float64), form.target - form.free_columns @ shift
+        self._shift, target = shift, form.target - form.free_columns @ shift
         self._largest_shift = float(np.abs(form.target).max())
         if np.abs(target).max() <= 4 * EPSILON * self._largest_shift:
             target = np.zeros(form.size)

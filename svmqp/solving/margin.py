@@ -124,7 +124,7 @@ class _Smoothed:
         else:
             self._give = np.reciprocal(theta, out=theta)
             self._wanted = self._centre[rows] + self._residual * self._give
-        self._hessian: tuple[Floats, Indices, Mask] | None = None
+        self._hessian: tuple[Floats, Mask] | None = None
 
     def _minimise(self) -> Mask:
         """Newton steps at one width. Returns which of the rows in play are inside their zone."""
