@@ -28,9 +28,14 @@ class Result:
         return not self.timing.capped and self.timing.failure is None
 
     @property
+    def error(self) -> float:
+        """The gap; zero if nothing judges it, and infinite without an answer."""
+        return (self.gap or 0.0) if self.finished else math.inf
+
+    @property
     def accurate(self) -> bool:
         """Whether it gave an answer that counts."""
-        return self.finished and (self.gap is None or self.gap <= ACCURACY)
+        return self.error <= ACCURACY
 
 
 Attempt: TypeAlias = Callable[[Settings, float], Result]
@@ -40,45 +45,44 @@ Attempt: TypeAlias = Callable[[Settings, float], Result]
 def best_result(
     attempt: Attempt, first: Settings, alternatives: Iterable[Settings], cap: float
 ) -> Result:
-    """Tune the tolerance, then keep each alternative that is as accurate in less time."""
-    best = _tuned(attempt, first, cap)
+    """Tune the tolerance, then keep each alternative that is closer, or as close and quicker."""
+    best = _tuned(attempt, attempt(first, cap), cap)
     for change in alternatives:
-        if not best.finished:
-            trial = _tuned(attempt, best.settings | change, cap)
-            best = trial if trial.accurate else best
-            continue
         # Ending a worker costs more than letting a short run finish.
-        trial = attempt(best.settings | change, min(cap, max(best.timing.seconds, _SLOW)))
-        as_good = trial.accurate if best.accurate else (trial.gap or math.inf) < 2 * (best.gap or 0)
-        if as_good and trial.timing.seconds < best.timing.seconds:
-            best = trial
+        limit = min(cap, max(best.timing.seconds, _SLOW)) if best.accurate else cap
+        trial = attempt(best.settings | change, limit)
+        if not best.accurate and (trial.accurate or trial.error < best.error / 2):
+            trial = _tuned(attempt, trial, cap)
+            best = trial if trial.accurate or best.finished else best
+        elif trial.accurate or (not best.accurate and trial.error < 2 * best.error):
+            best = min(best, trial, key=lambda result: result.timing.seconds)
     return best
 
 
-def _tuned(attempt: Attempt, settings: Settings, cap: float) -> Result:
-    """Walk from the given tolerance to the loosest accurate one, or to where the gap stalls."""
-    best = attempt(settings, cap)
+def _tuned(attempt: Attempt, best: Result, cap: float) -> Result:
+    """Walk from a result's tolerance to the loosest accurate one, or to where the gap stalls."""
+    settings = best.settings
     if "tol" not in settings:
         return best
     at = best_at = TOLERANCES.index(settings["tol"])
     if best.accurate:
         for tol in reversed(TOLERANCES[:at]):
-            if best.timing.seconds > _SLOW and (best.gap or 0) > ACCURACY / 2:
+            if best.timing.seconds > _SLOW and best.error > ACCURACY / 2:
                 break  # No room for a tolerance three times as loose.
             if not (trial := attempt(settings | {"tol": tol}, cap)).accurate:
                 break
             best = trial
         return best
     last = best
-    while last.gap is not None and at - best_at < 4:
+    while math.isfinite(last.error) and at - best_at < 4:
         # A gap falls about as the tolerance does, so a slow peer skips those that cannot do.
-        needed = 2 * math.log10(last.gap / ACCURACY) if math.isfinite(last.gap) else 1
+        needed = 2 * math.log10(last.error / ACCURACY)
         at += min(max(int(needed), 1, at - best_at), 4) if last.timing.seconds > _SLOW else 1
         if at >= len(TOLERANCES):
             break
         last = attempt(settings | {"tol": TOLERANCES[at]}, cap)
         if last.accurate or last.timing.capped:
             return last
-        if last.gap is not None and best.gap is not None and last.gap < best.gap / 2:
+        if last.error < best.error / 2:
             best, best_at = last, at
     return best

@@ -118,6 +118,15 @@ def test_the_search_finds_the_loosest_tolerance_and_the_quicker_option(first, fl
     assert (result.settings, result.accurate) == (found, not floor)
 
 
+def test_the_search_prefers_a_slow_right_option_to_a_quick_wrong_one():
+    def attempt(settings, cap):
+        seconds, gap = (5.0, 0.02 * settings["tol"]) if settings.get("dense") else (2.0, 0.9)
+        return Result(Timing(min(seconds, cap), capped=seconds > cap), settings, gap)
+
+    result = best_result(attempt, {"tol": 1e-4}, [{"dense": True}], cap=10)
+    assert result.settings == {"tol": 3e-5, "dense": True}
+
+
 def test_a_table_gives_bounds_for_unfinished_peers_and_misses_our_inaccurate_answers():
     def result(seconds, gap=0.0, **state):
         return Result(Timing(seconds, **state), {}, gap)

@@ -33,7 +33,7 @@ def cases(data: Data) -> Iterator[tuple[str, Task]]:
 
 def run(bench: Bench) -> Iterator[str]:
     """The table of kernel classification."""
-    races = [race_with_floor(bench, case, task, cap=60) for case, task in cases(bench.data)]
+    races = [race_with_floor(bench, case, task, cap=75) for case, task in cases(bench.data)]
     yield table("RBF classification", FLOOR_NOTE, races, Mean(3, "oneDAL"), Mean(6, "LIBSVM"))
 
 
