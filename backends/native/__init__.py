@@ -36,7 +36,9 @@ class NativeBackend(Backend):
 
     def solve(self, program: Program, settings: Settings) -> Answer:
         answer = _first_order(program.form, settings) if isinstance(program, Dual) else None
-        return answer or interior_point(program, replace(settings, tol=0.05 * settings.tol))
+        # Two more steps cost less than a wrong guess at which multipliers are on a bound.
+        ratio = 0.002 if settings.partial else 0.05
+        return answer or interior_point(program, replace(settings, tol=ratio * settings.tol))
 
 
 def _first_order(form: RowForm, settings: Settings) -> Answer | None:
@@ -64,7 +66,7 @@ def _first_order(form: RowForm, settings: Settings) -> Answer | None:
 
 def _passes_per_newton_solve(form: RowForm) -> float:
     """How many coordinate passes take as long as the factorisations of a Newton method."""
-    return min(form.size, form.penalised) ** 3 / (5 * max(form.design.stored, 1))
+    return min(form.size, form.penalised) ** 3 / (5 * (form.design.stored + 30_000))
 
 
 def _suits_pairs(form: RowForm) -> bool:

@@ -59,7 +59,7 @@ class QP:
         formulation: str = "plain",
     ) -> None:
         q = as_finite(q, "q")
-        q = _native(one_per_row(q, "q", q.size))
+        q = one_per_row(q, "q", q.size)
         if not (size := len(q)):
             raise InputError("q is empty, so the QP has no variables")
         P, A = _as_columns(P, "P", size, size), _as_columns(A, "A", None, size)
@@ -125,17 +125,17 @@ def _as_columns(value: Any, name: str, height: int | None, width: int) -> Any:
     matrix = compressed_columns(matrix)
     if not np.isfinite(matrix.data).all():
         raise InputError(f"{name} contains NaN or infinity")
-    matrix.data = _native(matrix.data)
+    matrix.data = matrix.data.view(np.float64)  # cvxopt refuses a spelled-out byte order.
     return matrix
 
 
 def _as_bound(value: Any, name: str, length: int, missing: float) -> Floats:
-    bound = as_floats(missing if value is None else value, name)
-    bound = one_per_row(np.full(length, bound) if bound.ndim == 0 else bound, name, length)
+    bound: Floats = as_floats(missing if value is None else value, name)
+    bound = np.full(length, bound) if bound.ndim == 0 else one_per_row(bound, name, length)
     if np.isnan(bound).any() or (bound == -missing).any():
         raise InputError(f"{name} contains NaN or {-missing}")
     bound[bound * np.sign(missing) >= _INFINITE_BOUND] = missing
-    return _native(bound)
+    return bound
 
 
 def _as_blocks(
@@ -150,8 +150,3 @@ def _as_blocks(
         span = range(length)[at]
         spans[key] = slice(span.start, span.start + len(span))
     return spans
-
-
-def _native(values: Floats) -> Floats:
-    """Arrays from a MAT file spell out their byte order, which cvxopt refuses."""
-    return values.view(np.float64)

@@ -173,7 +173,7 @@ class _CachedMatrix(ComputedMatrix):
         for start in range(0, len(points), 512):
             some = points[start : start + 512]
             slots = slice(self._filled, self._filled + len(some))
-            self._rows[slots] = self.products.block(some, np.arange(self.size))
+            self.products.block(some, np.arange(self.size), out=self._rows[slots])
             self._slot[some], self._filled = np.arange(slots.start, slots.stop), slots.stop
 
 

@@ -42,12 +42,23 @@ class KernelProducts:
             self.left = only_features(left, used)
             self.right = self.left if right is left else only_features(right, used)
 
-    def block(self, rows: Indices, columns: Indices, scale: Floats | None = None) -> Floats:
+    def block(
+        self,
+        rows: Indices,
+        columns: Indices,
+        scale: Floats | None = None,
+        out: Floats | None = None,
+    ) -> Floats:
         """A dense block; with ``scale``, a square one multiplied by it on both sides."""
         if self._loops is not None:
-            return self._loops.block(rows, columns, scale)
+            out = np.empty((len(rows), len(columns))) if out is None else out
+            self._loops.block(rows, columns, scale, out)
+            return out
         values = self.kernel.values(take_rows(self.left, rows), take_rows(self.right, columns))
-        return scaled_both_sides(values, scale)
+        if out is None:
+            return scaled_both_sides(values, scale)
+        out[:] = values
+        return scaled_both_sides(out, scale)
 
     def times(self, rows: Indices, columns: Indices, coefficients: Floats) -> Floats:
         """A block times a vector, or times each column of a matrix."""

@@ -29,7 +29,7 @@ def combine_rows(values: Floats, rows: Indices, coefficients: Floats) -> Floats:
     def task(start: int, stop: int) -> None:
         _combine(values, rows, coefficients, start, out[start:stop])
 
-    run_in_slices(task, len(out), max(1024, _SLICE_ENTRIES // max(len(rows), 1)))
+    run_in_slices(task, len(out), max(2048, _SLICE_ENTRIES // max(len(rows), 1)))
     return out
 
 

@@ -46,41 +46,51 @@ class TiledLoops:
             self._gain *= 2
             self._shifts = -kernel.gamma * squares[0], -kernel.gamma * squares[1]
 
-    def block(self, rows: Indices, columns: Indices, scale: Floats | None) -> Floats:
-        """A dense block, optionally scaled on both sides."""
-        values = np.empty((len(rows), len(columns)))
+    def block(self, rows: Indices, columns: Indices, scale: Floats | None, out: Floats) -> None:
+        """Write a dense block, optionally scaled on both sides."""
         row_scale = np.ones(len(rows)) if scale is None else scale
-        column_scale = np.ones(len(columns)) if scale is None else scale
-        self._run(rows, columns, row_scale, column_scale, values.ravel(), len(columns))
-        return values
+        column_scale, flat = np.ones(len(columns)) if scale is None else scale, out.reshape(-1)
+
+        def task(start: int, stop: int) -> None:
+            some = slice(start, stop)
+            self._run(
+                rows, row_scale, columns[some], column_scale[some], flat[start:], len(columns)
+            )
+
+        step = self._step(len(columns), len(rows), 2 * WIDTH)
+        run_in_slices(task, len(columns), step)
 
     def times(self, rows: Indices, columns: Indices, coefficients: Floats) -> Floats:
         """A block times a vector."""
         product = np.zeros(len(rows))
-        self._run(rows, columns, product, np.ascontiguousarray(coefficients), product, 0)
+
+        def task(start: int, stop: int) -> None:
+            some = slice(start, stop)
+            self._run(rows[some], product[some], columns, coefficients, product[some], 0)
+
+        # Each slice packs all the panels, so it needs enough rows to repay that.
+        run_in_slices(task, len(rows), self._step(len(rows), len(columns), 512))
         return product
+
+    def _step(self, length: int, across: int, least: int) -> int:
+        """How much of ``length`` a slice takes: enough to repay a thread, and brief for Ctrl-C."""
+        work = length * across * self.cost
+        slices = min(work / _SLICE_WORK, max(8, work / 5e8), max(2, length / least))
+        return 2 * WIDTH * (length // (2 * WIDTH * max(int(slices) & ~1, 1)) + 1)
 
     def _run(
         self,
         rows: Indices,
-        columns: Indices,
         row_scale: Floats,
+        columns: Indices,
         column_scale: Floats,
         out: Floats,
         stride: int,
     ) -> None:
         rows, columns = np.ascontiguousarray(rows, np.intp), np.ascontiguousarray(columns, np.intp)
-        right = (self._right, self._shifts[1], columns, column_scale)
-        kernel = (self._features, self._gain, self._decay, self._degree)
-
-        def task(start: int, stop: int) -> None:
-            left = (self._left, self._shifts[0], rows[start:stop], row_scale[start:stop])
-            _sweep(left, right, kernel, out[start * max(stride, 1) :], stride)
-
-        # Each slice packs its own panels, so it needs enough rows to repay that.
-        work = len(rows) * len(columns) * self.cost
-        slices = min(int(work / _SLICE_WORK), max(4, int(work / 5e8)), len(rows) // 128) & ~1
-        run_in_slices(task, len(rows), max(1, -(-len(rows) // max(slices, 1))))
+        left = (self._left, self._shifts[0], rows, row_scale)
+        right = (self._right, self._shifts[1], columns, np.require(column_scale, None, ("C", "W")))
+        _sweep(left, right, (self._features, self._gain, self._decay, self._degree), out, stride)
 
 
 @inlined

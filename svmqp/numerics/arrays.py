@@ -38,7 +38,7 @@ def dense(matrix: Matrix) -> Floats:
 
 def better_dense(shape: tuple[int, int], stored: int) -> bool:
     """Whether a matrix with this many stored entries is cheaper as an array."""
-    return shape[0] * shape[1] <= max(_ALWAYS_DENSE_ENTRIES, 2 * stored)
+    return shape[0] * shape[1] <= max(_ALWAYS_DENSE_ENTRIES, 3 * stored)
 
 
 def compacted(matrix: Matrix) -> Matrix:

@@ -45,8 +45,11 @@ def snap(form: RowForm, units: Units, proof: Proof) -> Point:
 
 def _guess(form: RowForm, units: Units, proof: Proof, size: float) -> tuple[Floats, Mask]:
     alpha = proof.point.alpha
-    scale = units.residual if units.rows is None else units.rows**2 / units.residual
-    trial = alpha + (proof.residual - form.curvature * alpha) * (size / scale)
+    push = proof.residual - form.curvature * alpha
+    relative = 1.0 if units.rows is None else units.residual / units.rows
+    # In a band about the margin, all residuals are far smaller than the problem's unit.
+    usual = min(max(float(np.abs(push * relative).mean()), 1e-3 * units.residual), units.residual)
+    trial = alpha + push * (relative**2 * size / usual)
     # A multiplier goes only to its nearer bound; one that is pulled further is left free.
     low_is_nearer = alpha - form.lower <= form.upper - alpha
     at_lower = (trial <= form.lower) & low_is_nearer

@@ -1,6 +1,7 @@
 """Exact simplifications of a problem, each beside its inverse."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -81,9 +82,10 @@ class Rebased:
 
     def _centre_targets(self, form: RowForm) -> RowForm:
         columns, target = dense(sample(form.free_columns)), sample(form.target)
-        shift: Floats
         if form.free == 1:
-            shift = target @ columns / (dot(columns[:, 0], columns[:, 0]) or 1.0)
+            shift = np.array(
+                [dot(target, columns[:, 0]) / (dot(columns[:, 0], columns[:, 0]) or 1.0)]
+            )
         else:
             shift = np.linalg.lstsq(columns, target)[0].astype(np.float64)
         rest = target - columns @ shift
@@ -107,7 +109,7 @@ class Rebased:
 
     def undo(self, point: Point) -> Point:
         """A point of the new problem in the original unknowns."""
-        free = point.x[self._first :] + self._shift
+        free: Any = point.x[self._first :] + self._shift
         free = free if self._basis is None else np.linalg.solve(self._basis, free)
         return Point(point.alpha, np.concatenate([point.x[: self._first], free]))
 

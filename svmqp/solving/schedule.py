@@ -37,7 +37,7 @@ class Schedule:
         kept = pressures.free
         if self._is_tall or self._idle_rounds > self._patience // 2:
             kept = kept | self._chosen[active]  # Keeping old rows rules out cycles.
-        room = min(3 * self.new_rows, self._largest - self.new_rows)
+        room = min((8 if self._is_tall else 3) * self.new_rows, self._largest - self.new_rows)
         if np.count_nonzero(kept) > room:
             kept = pressures.strongest(room, kept)
         rows = (
