@@ -36,8 +36,8 @@ from svmqp.modelling.terms import (
     squared_norm,
 )
 from svmqp.modelling.unknowns import Function, Variable
+from svmqp.plain.solve import solve_qp
 from svmqp.proof.certificate import Certificate
-from svmqp.solving.plain import solve_qp
 from svmqp.solving.registry import available_backends
 from svmqp.solving.solution import Solution, Status, load
 from svmqp.solving.solve import path, solve

@@ -17,7 +17,7 @@ from svmqp.kernels.definitions import RBF, Kernel, Linear, Polynomial
 from svmqp.modelling import families
 from svmqp.modelling.leaves import Points
 from svmqp.modelling.problem import Problem
-from svmqp.solving.multiclass import MulticlassProblem
+from svmqp.multiclass.solve import MulticlassProblem
 
 _FAMILY_OPTIONS = ("C", "nu", "epsilon", "quantile", "loss", "intercept", "class_weight")
 _EXACT_INTEGERS = 2**53

@@ -18,7 +18,7 @@ from svmqp.errors import InputError
 from svmqp.files.archive import starts_as_archive
 from svmqp.files.model import Model
 from svmqp.files.model_file import write_model
-from svmqp.solving.multiclass import solve_multiclass
+from svmqp.multiclass.solve import solve_multiclass
 from svmqp.solving.registry import get_backend
 from svmqp.solving.runner import Timings
 from svmqp.solving.solve import solve

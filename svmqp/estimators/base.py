@@ -14,16 +14,16 @@ from svmqp.errors import AccuracyWarning
 from svmqp.modelling.fitted import Predictor
 from svmqp.modelling.leaves import Points
 from svmqp.modelling.problem import Problem
-from svmqp.numerics.arrays import Floats
-from svmqp.solving.backend import Backend
-from svmqp.solving.multiclass import (
+from svmqp.multiclass.problem import run_from
+from svmqp.multiclass.solve import (
     MulticlassProblem,
     MulticlassSolution,
     joint_certificate,
     run_multiclass,
     without_data,
 )
-from svmqp.solving.multiclass_problem import run_from
+from svmqp.numerics.arrays import Floats
+from svmqp.solving.backend import Backend
 from svmqp.solving.options import Options
 from svmqp.solving.registry import get_backend
 from svmqp.solving.solution import Solution, Status

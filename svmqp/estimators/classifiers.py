@@ -14,11 +14,11 @@ from svmqp.estimators.base import as_points
 from svmqp.estimators.kernel_machine import KernelChoice, KernelMachine
 from svmqp.estimators.nu_pairs import NuPairs
 from svmqp.modelling.families import classification
+from svmqp.modelling.voting import models_of_classes
+from svmqp.multiclass.solve import MulticlassProblem
 from svmqp.numerics.arrays import Floats, Matrix
 from svmqp.numerics.validation import as_choice, as_number
 from svmqp.solving.backend import Backend
-from svmqp.solving.multiclass import MulticlassProblem
-from svmqp.solving.multiclass_predictor import models_of_classes
 
 _CALIBRATION_FOLDS = 5
 

@@ -10,9 +10,9 @@ from svmqp.modelling.leaves import Points
 from svmqp.modelling.problem import Problem
 from svmqp.modelling.terms import hinge, squared_norm
 from svmqp.modelling.unknowns import Function, Variable
+from svmqp.multiclass.labels import Labels
 from svmqp.numerics.arrays import Floats, Indices, Mask, Matrix, compacted, dot, take_rows
 from svmqp.numerics.limits import require_memory
-from svmqp.solving.multiclass_labels import Labels
 from svmqp.solving.options import Options
 from svmqp.solving.solution import Solution
 from svmqp.solving.solve import run

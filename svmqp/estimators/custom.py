@@ -15,10 +15,10 @@ from svmqp.kernels.definitions import Precomputed
 from svmqp.modelling.fitted import Predictor
 from svmqp.modelling.problem import Problem
 from svmqp.modelling.targets import row_weights
+from svmqp.multiclass.labels import Labels
 from svmqp.numerics.arrays import Floats
 from svmqp.numerics.validation import as_choice, as_vector
 from svmqp.solving.backend import Backend
-from svmqp.solving.multiclass_labels import Labels
 from svmqp.solving.solution import Solution
 
 _TYPES = {"classification": "classifier", "regression": "regressor", "outliers": "outlier_detector"}

@@ -10,8 +10,8 @@ from svmqp.modelling.families import classification
 from svmqp.modelling.leaves import Points
 from svmqp.modelling.problem import Problem
 from svmqp.modelling.terms import absolute
+from svmqp.multiclass.problem import MulticlassProblem, Task
 from svmqp.numerics.arrays import Floats, Indices, column_squares, compacted, times
-from svmqp.solving.multiclass_problem import MulticlassProblem, Task
 from svmqp.solving.options import Options
 from svmqp.solving.solution import Solution
 from svmqp.solving.solve import run

@@ -13,10 +13,10 @@ from svmqp.estimators.crammer_singer import CrammerSinger
 from svmqp.estimators.l1 import L1Problems
 from svmqp.modelling.families import classification, regression
 from svmqp.modelling.leaves import Points
+from svmqp.multiclass.solve import MulticlassProblem
 from svmqp.numerics.arrays import Floats, join, times
 from svmqp.numerics.validation import as_choice, as_count, as_number
 from svmqp.solving.backend import Backend
-from svmqp.solving.multiclass import MulticlassProblem
 from svmqp.solving.solution import Solution
 
 _LIBLINEAR_PASSES = 1000

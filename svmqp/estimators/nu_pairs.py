@@ -9,8 +9,8 @@ import numpy as np
 from svmqp.errors import NoMarginError
 from svmqp.modelling.families import nu_classification, regression
 from svmqp.modelling.targets import class_totals
+from svmqp.multiclass.problem import MulticlassProblem, Task
 from svmqp.numerics.arrays import Floats
-from svmqp.solving.multiclass_problem import MulticlassProblem, Task
 from svmqp.solving.options import Options
 from svmqp.solving.solution import Solution
 from svmqp.solving.solve import run

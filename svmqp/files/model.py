@@ -8,9 +8,9 @@ import numpy as np
 
 from svmqp.modelling.fitted import Output, Predictor
 from svmqp.modelling.leaves import Points
+from svmqp.modelling.voting import MulticlassPredictor
 from svmqp.numerics.arrays import Floats, Matrix, is_dense, join, scale_columns
 from svmqp.numerics.points import centred
-from svmqp.solving.multiclass_predictor import MulticlassPredictor
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,10 +19,10 @@ from svmqp.formulations.qp import QP
 from svmqp.modelling.leaves import FunctionSpace, Unknown
 from svmqp.modelling.problem import Problem
 from svmqp.numerics.arrays import Floats
+from svmqp.plain.solve import QPSolution
 from svmqp.proof.certificate import ZERO_OBJECTIVE
 from svmqp.rows.reductions import Rebased
 from svmqp.rows.units import Units
-from svmqp.solving.plain import QPSolution
 from svmqp.solving.solution import Solution
 
 _ROUNDING = 1e-12

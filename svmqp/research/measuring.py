@@ -8,10 +8,10 @@ from svmqp.errors import InfeasibleError, SvmqpError, TooLargeError, UnboundedEr
 from svmqp.formulations.program import Program
 from svmqp.formulations.qp import QP
 from svmqp.modelling.problem import Problem
+from svmqp.plain.solve import QPSolution, run_qp
 from svmqp.research.planning import Run
 from svmqp.research.rows import Row
 from svmqp.solving.backend import Answer, Backend, Settings, Stop
-from svmqp.solving.plain import QPSolution, run_qp
 from svmqp.solving.solution import Solution
 from svmqp.solving.solve import run as run_problem
 

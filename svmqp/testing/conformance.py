@@ -11,8 +11,8 @@ from svmqp.errors import InfeasibleError, InputError, UnboundedError
 from svmqp.formulations.program import PlainProgram
 from svmqp.formulations.qp import QP
 from svmqp.modelling.problem import Problem
+from svmqp.plain.solve import run_qp
 from svmqp.solving.options import Options
-from svmqp.solving.plain import run_qp
 from svmqp.solving.registry import get_backend
 from svmqp.solving.solve import run
 from svmqp.testing import conformance_cases as cases

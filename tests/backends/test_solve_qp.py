@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 import svmqp as sq
 from svmqp.backend import Answer, Iterate, Stop
+from svmqp.plain.solve import run_qp
 from svmqp.solving.options import Options
-from svmqp.solving.plain import run_qp
 from tests.backends.helpers import (
     DIRECT,
     HS21,

@@ -8,9 +8,9 @@ from sklearn import svm
 from sklearn.datasets import make_blobs
 
 import svmqp as sq
+from svmqp.multiclass.solve import MulticlassProblem, solve_multiclass
 from svmqp.numerics import threads
 from svmqp.solving import multiclass, multiclass_predictor
-from svmqp.solving.multiclass import MulticlassProblem, solve_multiclass
 
 X, y = make_blobs(90, 3, centers=4, cluster_std=4, random_state=0)
 NEW = np.random.default_rng(0).normal(scale=6, size=(300, 3))

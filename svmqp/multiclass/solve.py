@@ -10,13 +10,13 @@ import numpy as np
 
 from svmqp.errors import InfeasibleError, InputError, SvmqpError
 from svmqp.kernels.definitions import RBF, Linear, Polynomial, Precomputed
+from svmqp.modelling.voting import MulticlassPredictor
+from svmqp.multiclass.problem import MulticlassProblem, Task
 from svmqp.numerics.arrays import Floats, Indices, take_rows
 from svmqp.numerics.limits import COMPILE_FROM, require_memory
 from svmqp.numerics.threads import run_in_slices
 from svmqp.proof.certificate import Certificate
 from svmqp.solving.backend import Backend
-from svmqp.solving.multiclass_predictor import MulticlassPredictor
-from svmqp.solving.multiclass_problem import MulticlassProblem, Task
 from svmqp.solving.options import Options
 from svmqp.solving.registry import DEFAULT_BACKEND, get_backend
 from svmqp.solving.solution import Solution, Status

@@ -12,12 +12,12 @@ from svmqp.formulations.program import Iterate, PlainProgram
 from svmqp.formulations.qp import QP
 from svmqp.numerics.arrays import Floats
 from svmqp.numerics.validation import as_finite
-from svmqp.proof.residuals import Judge, Residuals
+from svmqp.plain.checks import require_convex, require_minimum, require_ordered_sides
+from svmqp.plain.polish import polished, rounded
+from svmqp.plain.residuals import Judge, Residuals
+from svmqp.plain.scaling import ScaledQP
 from svmqp.solving.backend import Backend, Stop
 from svmqp.solving.options import Options
-from svmqp.solving.plain_checks import require_convex, require_minimum, require_ordered_sides
-from svmqp.solving.plain_polish import polished, rounded
-from svmqp.solving.plain_scaling import ScaledQP
 from svmqp.solving.registry import get_backend
 from svmqp.solving.runner import Runner, Timings
 from svmqp.solving.solution import Status

@@ -8,9 +8,9 @@ from svmqp.errors import InfeasibleError, InputError, UnboundedError
 from svmqp.formulations.qp import QP
 from svmqp.numerics.arrays import Floats, better_dense, dot
 from svmqp.numerics.factors import negative_eigenvalue
+from svmqp.plain.scaling import scaled_matrix
 from svmqp.proof.diagnosis import CONTRADICTION, contradictory
 from svmqp.proof.linear_programs import linear_program
-from svmqp.solving.plain_scaling import scaled_matrix
 
 _ROUNDING_IN_P = 1e-10
 

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from svmqp.formulations.program import Iterate
 from svmqp.formulations.qp import QP
 from svmqp.numerics.arrays import Floats, typical
-from svmqp.proof.residuals import Residuals
+from svmqp.plain.residuals import Residuals
 
 _PASSES = 12
 _NOISE = 1e-14

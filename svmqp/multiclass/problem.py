@@ -12,11 +12,11 @@ from svmqp.kernels.definitions import KernelLike, Linear, Precomputed, as_kernel
 from svmqp.kernels.matrices import KernelMatrix
 from svmqp.modelling.leaves import Points
 from svmqp.modelling.problem import Problem
+from svmqp.modelling.voting import Strategy
+from svmqp.multiclass.kernels import KnownMatrix, SharedBlocks
+from svmqp.multiclass.labels import Labels
 from svmqp.numerics.arrays import Floats, Indices, take_rows
 from svmqp.numerics.validation import as_choice
-from svmqp.solving.multiclass_kernels import KnownMatrix, SharedBlocks
-from svmqp.solving.multiclass_labels import Labels
-from svmqp.solving.multiclass_predictor import Strategy
 from svmqp.solving.options import Options
 from svmqp.solving.solution import Solution
 from svmqp.solving.solve import KernelMemory, run
@@ -46,7 +46,7 @@ class MulticlassProblem:
 
     >>> from functools import partial
     >>> import svmqp as sq
-    >>> from svmqp.solving.multiclass import solve_multiclass
+    >>> from svmqp.multiclass.solve import solve_multiclass
     >>> problem = MulticlassProblem(partial(sq.classification, C=10), [[0], [2], [4]], list("abc"))
     >>> solve_multiclass(problem).predictor.predict([[1.9], [7]]).tolist()
     ['b', 'c']

@@ -1,0 +1,1 @@
+"""More than two classes, as a set of binary problems that share kernel work."""
