@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from svmqp.cli.output import listing, note
 from svmqp.errors import InputError
-from svmqp.files.model import Model
 from svmqp.files.table_layout import Dialect, find_layout
 from svmqp.files.text import excerpt, loosely
+from svmqp.storage.model import Model
 
 _LABEL_NAMES = ("label", "labels", "target", "class")
 

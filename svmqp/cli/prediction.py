@@ -9,9 +9,9 @@ import numpy as np
 from svmqp.cli.output import listing, note, output_file, say, say_json
 from svmqp.cli.reading import read_for_prediction
 from svmqp.files.archive import reading_archive
-from svmqp.files.model import Model
-from svmqp.files.model_file import read_model
 from svmqp.research.tables import as_csv, printable, written
+from svmqp.storage.model import Model
+from svmqp.storage.model_file import read_model
 
 
 def predict(arguments: Namespace) -> None:

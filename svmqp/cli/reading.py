@@ -9,12 +9,12 @@ import numpy as np
 from svmqp.cli.columns import Columns
 from svmqp.cli.output import note
 from svmqp.errors import InputError
-from svmqp.files.model import Model, Source
 from svmqp.files.svmlight import looks_like_svmlight, read_svmlight
 from svmqp.files.table import Table
 from svmqp.files.text import plain_suffix, read_text
 from svmqp.modelling.leaves import Points
 from svmqp.numerics.arrays import Matrix, join, row_squares
+from svmqp.storage.model import Model, Source
 
 UNSUPERVISED = ("one-class", "svdd")
 

@@ -11,13 +11,13 @@ import numpy as np
 from svmqp.cli.output import listing
 from svmqp.cli.reading import UNSUPERVISED, Data
 from svmqp.errors import InputError
-from svmqp.files.model import Standardisation
 from svmqp.files.text import excerpt, loosely
 from svmqp.kernels.definitions import RBF, Kernel, Linear, Polynomial
 from svmqp.modelling import families
 from svmqp.modelling.leaves import Points
 from svmqp.modelling.problem import Problem
 from svmqp.multiclass.solve import MulticlassProblem
+from svmqp.storage.model import Standardisation
 
 _FAMILY_OPTIONS = ("C", "nu", "epsilon", "quantile", "loss", "intercept", "class_weight")
 _EXACT_INTEGERS = 2**53

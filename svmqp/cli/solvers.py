@@ -11,7 +11,6 @@ from svmqp.cli.output import output_file, say, say_json, shows_progress
 from svmqp.cli.reading import Data, read_for_training
 from svmqp.cli.recipe import Recipe
 from svmqp.errors import BackendError, InputError
-from svmqp.files.model import Source
 from svmqp.files.qp_formats import QP_SUFFIXES
 from svmqp.files.text import plain_suffix
 from svmqp.formulations.qp import QP
@@ -19,6 +18,7 @@ from svmqp.modelling.leaves import Points
 from svmqp.modelling.problem import Problem
 from svmqp.research.tables import Table
 from svmqp.solving.registry import get_backend, registered_backends
+from svmqp.storage.model import Source
 
 _REPORT_WRITERS = {".csv": "to_csv", ".md": "to_markdown", ".tex": "to_latex"}
 

@@ -16,12 +16,12 @@ from svmqp.cli.reading import read_for_training
 from svmqp.cli.recipe import Recipe
 from svmqp.errors import InputError
 from svmqp.files.archive import starts_as_archive
-from svmqp.files.model import Model
-from svmqp.files.model_file import write_model
 from svmqp.multiclass.solve import solve_multiclass
 from svmqp.solving.registry import get_backend
 from svmqp.solving.runner import Timings
 from svmqp.solving.solve import solve
+from svmqp.storage.model import Model
+from svmqp.storage.model_file import write_model
 
 
 def train(arguments: Namespace) -> None:

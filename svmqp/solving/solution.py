@@ -10,8 +10,6 @@ import numpy as np
 from svmqp.errors import InputError
 from svmqp.files.archive import reading_archive
 from svmqp.files.atomic import FilePath
-from svmqp.files.model import Model
-from svmqp.files.model_file import read_model, write_model
 from svmqp.kernels.definitions import Linear
 from svmqp.modelling.affine import Affine
 from svmqp.modelling.expressions import Constraint, Expression
@@ -23,6 +21,8 @@ from svmqp.proof.certificate import Certificate
 from svmqp.rows.form import Point
 from svmqp.solving.backend import Stop
 from svmqp.solving.runner import Timings
+from svmqp.storage.model import Model
+from svmqp.storage.model_file import read_model, write_model
 
 
 class Status(StrEnum):

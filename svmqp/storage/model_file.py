@@ -9,14 +9,14 @@ import scipy.sparse as sp
 from svmqp.errors import InputError
 from svmqp.files.archive import Archive, write_archive
 from svmqp.files.atomic import FilePath
-from svmqp.files.label_codec import labels_from_json, labels_to_json
-from svmqp.files.model import Model, Source, Standardisation
 from svmqp.kernels.definitions import RBF, Kernel, Linear, Polynomial, Precomputed
 from svmqp.modelling.fitted import FittedFunction, Output, Predictor
 from svmqp.modelling.voting import MulticlassPredictor, Strategy
 from svmqp.numerics.arrays import Floats, Matrix, is_dense
 from svmqp.numerics.limits import require_memory, require_width
 from svmqp.numerics.validation import as_choice, as_count, as_number
+from svmqp.storage.label_codec import labels_from_json, labels_to_json
+from svmqp.storage.model import Model, Source, Standardisation
 
 _KERNELS: dict[str, Any] = {
     "linear": Linear,

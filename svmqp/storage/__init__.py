@@ -1,0 +1,1 @@
+"""Fitted models as files: versioned, atomic and free of pickle."""
