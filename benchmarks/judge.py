@@ -177,7 +177,7 @@ def _feasible(task: Task, beta: Floats) -> Floats:
     _, lower, upper = task.box
     up, down = beta.clip(0, upper), -beta.clip(lower, 0)
     if task.intercept != "free":
-        return up - down
+        return beta.clip(lower, upper)
     if task.total:
         return _summing_to(task.total, up, upper)
     half = min(up.sum(), down.sum())

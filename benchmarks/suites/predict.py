@@ -44,5 +44,6 @@ def _predicting(fitting: Callable[..., Run], X: Any, **options: bool) -> Run:
 
 def _error(task: Task, X: Any, outcome: tuple[Answer, Floats]) -> float:
     answer, values = outcome
-    expected = task.expand(np.c_[answer.beta], X[:_CHECKED_ROWS]).ravel() + answer.b
-    return float(np.abs(values[:_CHECKED_ROWS] - expected).max() / np.abs(expected).max())
+    X, values = spread(X, values, _CHECKED_ROWS)
+    expected = task.expand(np.c_[answer.beta], X).ravel() + answer.b
+    return float(np.abs(values - expected).max() / np.abs(expected).max())
