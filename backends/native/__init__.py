@@ -50,16 +50,18 @@ def _first_order(form: RowForm, settings: Settings) -> Answer | None:
     alpha, feasible = make_feasible(form, start.x, 1.0)
     if not feasible:
         return Answer(Stop.INFEASIBLE)
-    start = start._replace(x=alpha)
     if by_pairs and form.groups is not None:
         from .pairs import optimise_pairs
 
-        return optimise_pairs(form, form.groups, start, settings)
+        return optimise_pairs(form, form.groups, alpha, settings)
     from .coordinates import ascend_coordinates
 
     factorable = min(form.size, form.penalised) <= _LARGEST_FACTOR
     answer = ascend_coordinates(
-        form, start, settings, _passes_per_newton_solve(form) if factorable else 5000
+        form,
+        start._replace(x=alpha),
+        settings,
+        _passes_per_newton_solve(form) if factorable else 5000,
     )
     return None if answer.stop == Stop.STALLED and factorable else answer
 

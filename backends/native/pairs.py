@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from svmqp.backend import Answer, Iterate, Settings, Stop
+from svmqp.numerics.arrays import Floats, dot
 from svmqp.numerics.lanes import (
     WIDTH,
     compiled,
@@ -29,61 +30,77 @@ _LANE_NUMBERS = np.arange(WIDTH, dtype=np.float64)
 
 
 def optimise_pairs(
-    form: RowForm, groups: Groups, start: Iterate, settings: Settings
+    form: RowForm, groups: Groups, start: Floats, settings: Settings
 ) -> Answer | None:
     """Solve the dual from a feasible start; None if an interior point method would be faster."""
     deadline = time.perf_counter() + (settings.time_limit or np.inf)
-    size = form.size
-    # Each multiplier is measured by what it adds to its equality. Padding rows cannot move.
-    rows = np.arange(-(-size // WIDTH) * WIDTH) % size
-    tied = groups.coefficient[rows] != 0
-    leverage = np.where(tied, groups.coefficient[rows], 1.0)
-    unit = np.abs(leverage).max()
-    leverage /= unit
-    padded = form.take(rows).with_rows_scaled(1 / leverage)
-    label = np.where(tied, groups.label[rows], form.free)
-    label[size:] = -1
-    hessian = padded.dual_hessian()
-    hessian.ravel()[:: len(rows) + 1] += padded.curvature
-    lower, upper = (end(padded.lower, padded.upper) for end in (np.minimum, np.maximum))
-    alpha = start.x[rows] * leverage
-    alpha[size:] = 0.0
-    gradient = padded.target + padded.design.times(
-        np.concatenate(
-            [form.cost[: form.penalised] / form.penalty[: form.penalised], np.zeros(form.free)]
-        )
-    )
-    if alpha.any():
-        gradient -= np.einsum("ij,j->i", hessian, alpha)
-
-    levels = np.zeros(form.free + 1)
-    state = (
-        hessian.ravel(),
-        hessian.diagonal().copy(),
-        gradient,
-        alpha,
-        lower,
-        upper,
-        label,
-        levels,
-    )
-    _, violation = _steps(*state, np.inf, 0)
-    goal = max(1e-2 * settings.tol, _PROGRESS * violation) if settings.partial else settings.tol
-    affordable, steps = size * max(100, size // 4), 0
+    dual = _PaddedDual(form, groups, start)
+    _, violation = dual.step(np.inf, 0)
+    goal = max(_PROGRESS * violation, 1e-2 * settings.tol) if settings.partial else 3 * settings.tol
+    affordable, steps = form.size * max(100, form.size // 4), 0
     allowed = min(settings.max_iter or affordable, affordable)
-    while violation > goal and steps < allowed and not (steps and time.perf_counter() > deadline):
-        taken, violation = _steps(*state, goal, min(allowed - steps, 20_000))
-        steps += taken
-        if not taken:
-            break
-    if violation > goal and steps >= affordable:
-        return None
-    x = np.where(alpha == padded.lower, form.lower[rows], alpha / leverage)
-    x = np.where(alpha == padded.upper, form.upper[rows], x)[:size]
-    y = levels[:-1] / unit
-    z = (gradient * leverage)[:size] - form.free_columns @ y
-    stop = Stop.SOLVED if violation <= goal else Stop.LIMIT
-    return Answer(stop, Iterate(x, y, z), steps, on_bounds=True)
+    while True:
+        if violation <= goal:
+            error = 0.0 if settings.partial else dual.error()
+            if error <= settings.tol or violation < 1e-15:
+                return Answer(Stop.SOLVED, dual.iterate(), steps, on_bounds=True)
+            goal = violation * max(0.5 * settings.tol / error, 1e-3)
+        if steps >= affordable:
+            return None
+        if steps >= allowed or (steps and time.perf_counter() > deadline):
+            return Answer(Stop.LIMIT, dual.iterate(), steps, on_bounds=True)
+        taken, violation = dual.step(goal, min(allowed - steps, 20_000))
+        steps += max(taken, 1)
+
+
+class _PaddedDual:
+    """The dual on whole vectors of lanes, each multiplier measured by its share of its equality."""
+
+    def __init__(self, form: RowForm, groups: Groups, start: Floats) -> None:
+        self._form, size, count = form, form.size, form.penalised
+        rows = np.arange(-(-size // WIDTH) * WIDTH) % size
+        tied = groups.coefficient[rows] != 0
+        leverage = np.where(tied, groups.coefficient[rows], 1.0)
+        self._unit = np.abs(leverage).max()
+        self._leverage = leverage = leverage / self._unit
+        self._padded = padded = form.take(rows).with_rows_scaled(1 / leverage)
+        label, self._alpha = np.where(tied, groups.label[rows], form.free), start[rows] * leverage
+        label[size:], self._alpha[size:] = -1, 0.0
+
+        hessian = padded.dual_hessian()
+        hessian.ravel()[:: len(rows) + 1] += padded.curvature
+        self._gradient = padded.target.copy()
+        if count:
+            self._gradient += padded.penalised_design.times(
+                form.cost[:count] / form.penalty[:count]
+            )
+        if self._alpha.any():
+            self._gradient -= np.einsum("ij,j->i", hessian, self._alpha)
+        self._levels = np.zeros(form.free + 1)
+        ends = np.minimum(padded.lower, padded.upper), np.maximum(padded.lower, padded.upper)
+        self._fixed = (hessian.ravel(), hessian.diagonal().copy(), *ends, label)
+
+    def step(self, goal: float, most: int) -> tuple[int, float]:
+        """Step until no violation exceeds ``goal``; the steps taken, and the worst violation."""
+        return _steps(*self._fixed, self._gradient, self._alpha, self._levels, goal, most)
+
+    def iterate(self) -> Iterate:
+        """The point in the problem's own units, exactly on the bounds that it has reached."""
+        form, real = self._form, slice(self._form.size)
+        alpha, leverage, y = self._alpha[real], self._leverage[real], self._levels[:-1] / self._unit
+        x = np.where(alpha == self._padded.lower[real], form.lower, alpha / leverage)
+        x = np.where(alpha == self._padded.upper[real], form.upper, x)
+        return Iterate(x, y, self._gradient[real] * leverage - form.free_columns @ y)
+
+    def error(self) -> float:
+        """The relative duality gap, or the worst violation of a constraint."""
+        form, (alpha, y, z) = self._form, self.iterate()
+        residual = z + form.curvature * alpha
+        loss = form.row_value(form.best_multipliers(residual), residual)
+        twice_dual = dot(alpha, form.target + z) + dot(y, form.cost[form.penalised :])
+        objective = max(abs(0.5 * twice_dual + form.offset), 1e-4)
+        gap = abs(loss - form.row_value(alpha, residual)) / objective
+        return gap if form.hard is None else max(gap, float(form.violations(residual).max()))
 
 
 @inlined
@@ -131,11 +148,11 @@ def _partner(gradient: Any, hessian: Any, diagonal: Any, i: int, fall: Any, sign
 def _steps(
     hessian: Any,
     diagonal: Any,
-    gradient: Any,
-    alpha: Any,
     lower: Any,
     upper: Any,
     label: Any,
+    gradient: Any,
+    alpha: Any,
     levels: Any,
     goal: float,
     most: int,

@@ -26,7 +26,7 @@ def thread_count() -> int:
     for variable in ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS"):
         if (value := os.environ.get(variable, "")).isdigit():
             limits.append(int(value))
-    return min((limit for limit in limits if limit), default=os.cpu_count() or 1)
+    return min(filter(None, limits), default=0) or os.cpu_count() or 1
 
 
 @cache

@@ -101,9 +101,9 @@ def weigh(
 ) -> Certificate:
     """Turn an objective and a bound, known to within ``doubt``, into relative errors."""
     violation = 0.0
-    if form.hard is not None and units.rows is not None:
+    if form.hard is not None and units.allowances is not None:
         broken = form.violations(residual)
-        violation = float((broken / units.rows[form.hard]).max())
+        violation = float((broken / units.allowances[form.hard]).max())
         # Breaking a constraint can buy objective, at the price that its multiplier states.
         doubt += dot(broken, np.abs(alpha - form.least_slopes())[form.hard])
     size = max(abs(objective), abs(bound))

@@ -10,10 +10,12 @@ from svmqp.numerics.arrays import (
     Indices,
     Matrix,
     column_squares,
+    dense,
     dot,
     row_squares,
     sample,
     scale_columns,
+    take_rows,
     typical,
 )
 from svmqp.rows.form import Point, RowForm
@@ -30,8 +32,10 @@ class Units:
         slope: A typical loss's slope at that residual (about C); infinite if there are no losses.
         stiffness: A typical diagonal entry of the dual's Hessian.
         columns: The mean square of each column of the design, never zero.
-        rows: With constraints, the size of each row's terms, against which violations count.
+        rows: With constraints, the size of each row's terms.
+        allowances: With constraints, what each row's violation is measured against.
         shift: What was taken out of the targets, and will be added back to the intercept.
+        kernel_size: The kernels' typical diagonal entry, which their rounding errors follow.
     """
 
     residual: float
@@ -39,39 +43,44 @@ class Units:
     stiffness: float
     columns: Floats
     rows: Floats | None
-    shift: float = 0.0
+    allowances: Floats | None
+    shift: float
+    kernel_size: float
 
     @classmethod
     def of(cls, form: RowForm, shift: float = 0.0) -> "Units":
-        """Measure a problem."""
-        losses: Indices | slice = slice(None)
-        if form.hard is not None and not form.hard.all():
-            losses = np.flatnonzero(~form.hard)
-        some = form.design.rows(sample(np.arange(form.size)[losses], _SAMPLED_ROWS))
-        column_sizes = column_squares(some) / some.shape[0]
-        count = form.penalised
-        stiffness = float((column_sizes[:count] / form.penalty[:count]).sum())
-        lengths = [block.row_lengths() for block in form.kernels]
-        stiffness += sum(float(np.square(each[losses]).mean()) for each in lengths)
+        """Measure a problem, by its losses if it has any: constraints come in any units."""
+        span, losses = form.upper - form.lower, np.arange(form.size)
+        is_loss = span > 0 if form.hard is None else (span > 0) & ~form.hard
+        if is_loss.any() and not is_loss.all():
+            losses = is_loss.nonzero()[0]
+        losses = sample(losses, _SAMPLED_ROWS)
+        columns = column_squares(form.design.rows(losses)) / len(losses)
+        count, lengths = form.penalised, [block.row_lengths() for block in form.kernels]
+        linear_size = float((columns[:count] / form.penalty[:count]).sum())
+        kernel_size = sum(dot(each[losses], each[losses]) / len(losses) for each in lengths)
 
-        targets = np.abs(form.target)
-        slope = typical((form.upper - form.lower)[losses])
-        residual = typical(targets[losses])
+        targets, stiffness = np.abs(form.target), linear_size + kernel_size
+        slope, residual = typical(span[losses]), typical(targets[losses])
         if not residual:  # Then the scale comes from what pulls on the model, as in ν models.
+            stiffness = linear_size + _varying_part(form, sample(losses, 16), kernel_size)
             pull = slope or typical(np.abs(form.upper)) or typical(np.abs(form.cost))
             residual = pull * stiffness or typical(targets) or 1.0
         if form.curved:
             slope = min(slope or np.inf, residual / typical(form.curvature))
 
-        rows = None
+        rows = allowances = None
         if form.hard is not None:
-            rows = _relative_lengths(form.design.matrix, column_sizes, count)
+            rows = _relative_lengths(form.design.matrix, columns, count)
             for each in lengths:
                 rows = np.maximum(rows, each / (typical(each[losses]) or typical(each) or 1.0))
             rows = residual * np.where(rows > 0, rows, 1.0)
-        if not column_sizes.all():
-            column_sizes[column_sizes == 0] = column_sizes[column_sizes > 0].min(initial=1.0)
-        return cls(residual, slope or np.inf, stiffness, column_sizes, rows, shift)
+            allowances = np.where(targets > 0, np.maximum(targets, 1e-3 * rows), rows)
+        if not columns.all():
+            columns[columns == 0] = columns[columns > 0].min(initial=1.0)
+        return cls(
+            residual, slope or np.inf, stiffness, columns, rows, allowances, shift, kernel_size
+        )
 
     @property
     def multiplier(self) -> float:
@@ -89,7 +98,7 @@ class Units:
         """The rounding error in a residual at this point, however it is evaluated."""
         terms = self.residual + self.shift + dot(np.abs(point.x), np.sqrt(self.columns))
         for block in form.kernels:
-            terms += (block.term_size(point.alpha) * self.stiffness) ** 0.5
+            terms += (block.term_size(point.alpha) * self.kernel_size) ** 0.5
         return EPSILON * terms
 
     @property
@@ -99,7 +108,19 @@ class Units:
 
     def take(self, rows: Indices) -> "Units":
         """The units of a sub-problem."""
-        return self if self.rows is None else replace(self, rows=self.rows[rows])
+        if self.rows is None or self.allowances is None:
+            return self
+        return replace(self, rows=self.rows[rows], allowances=self.allowances[rows])
+
+
+def _varying_part(form: RowForm, rows: Indices, kernel_size: float) -> float:
+    """The kernels' typical diagonal entry, without the constant part that intercepts absorb."""
+    if not form.kernels or not 0 < form.free < len(rows):
+        return kernel_size
+    gram = sum(block.take(rows).gram() for block in form.kernels)
+    basis = np.linalg.qr(dense(take_rows(form.free_columns, rows)))[0]
+    varying = (np.trace(gram) - np.trace(basis.T @ gram @ basis)) / (len(rows) - form.free)
+    return max(float(varying), 1e-13 * kernel_size)
 
 
 def _relative_lengths(design: Matrix, column_sizes: Floats, penalised: int) -> Floats:

@@ -192,7 +192,7 @@ class _Smoothed:
         if len(alpha) < 2000:
             return alpha
         near = np.abs(self._wanted - alpha) <= reach * self._give
-        if not 0 < np.count_nonzero(near) < 0.4 * len(near):
+        if not 0 < np.count_nonzero(near) < (0.4 if play.design.stored < 1e7 else 0.15) * len(near):
             return alpha
         keep, resting = near.nonzero()[0], np.where(near, 0.0, alpha)
         self._alpha[play.rows] = alpha
