@@ -31,7 +31,7 @@ class NativeBackend(Backend):
 
     def wants_working_set(self, form: RowForm) -> bool:
         if form.kernels:
-            return form.size > (2000 if _suits_pairs(form) else 450)
+            return form.size > (2500 if _suits_pairs(form) else 450)
         return form.is_tall and form.size > 1200 and not _suits_coordinates(form)
 
     def solve(self, program: Program, settings: Settings) -> Answer:

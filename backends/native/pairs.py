@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from svmqp.backend import Answer, Iterate, Settings, Stop
+from svmqp.kernels.tiles import NO_ROW_SOURCE, against_batch
 from svmqp.numerics.arrays import Floats, dot
 from svmqp.numerics.lanes import (
     WIDTH,
@@ -21,7 +22,8 @@ from svmqp.numerics.lanes import (
     store,
     where_greater,
 )
-from svmqp.rows.form import Groups, RowForm
+from svmqp.numerics.limits import require_memory
+from svmqp.rows.form import WHOLE_QP_ADVICE, Groups, Point, RowForm
 
 _BLOCKED = -1e300
 _PROGRESS = 0.1  # A working set is left once its worst violation has fallen to this share.
@@ -67,18 +69,14 @@ class _PaddedDual:
         label, self._alpha = np.where(tied, groups.label[rows], form.free), start[rows] * leverage
         label[size:], self._alpha[size:] = -1, 0.0
 
-        hessian = padded.dual_hessian()
-        hessian.ravel()[:: len(rows) + 1] += padded.curvature
-        self._gradient = padded.target.copy()
-        if count:
-            self._gradient += padded.penalised_design.times(
-                form.cost[:count] / form.penalty[:count]
-            )
-        if self._alpha.any():
-            self._gradient -= np.einsum("ij,j->i", hessian, self._alpha)
+        hessian, diagonal = _hessian(padded)
+        self._gradient = padded.target
+        if self._alpha.any() or form.cost[:count].any():
+            x = np.concatenate([padded.weights_for(self._alpha), np.zeros(form.free)])
+            self._gradient = padded.around(Point(self._alpha, x)).target
         self._levels = np.zeros(form.free + 1)
         ends = np.minimum(padded.lower, padded.upper), np.maximum(padded.lower, padded.upper)
-        self._fixed = (hessian.ravel(), hessian.diagonal().copy(), *ends, label)
+        self._fixed = (hessian, diagonal, *ends, label)
 
     def step(self, goal: float, most: int) -> tuple[int, float]:
         """Step until no violation exceeds ``goal``; the steps taken, and the worst violation."""
@@ -103,6 +101,34 @@ class _PaddedDual:
         return gap if form.hard is None else max(gap, float(form.violations(residual).max()))
 
 
+def _hessian(form: RowForm) -> tuple[Any, Floats]:
+    """The Hessian for ``_row``, and its diagonal. Most rows are never used, so few are computed."""
+    size, source = form.size, None
+    if len(form.kernels) == 1 and not form.penalised:
+        source = form.kernels[0].row_source()
+    if source is None:
+        values, source = form.dual_hessian(), NO_ROW_SOURCE
+        diagonal, slots = values.diagonal() + form.curvature, np.arange(size + 1)
+        values.ravel()[:: size + 1] = diagonal
+    else:
+        require_memory(8 * size**2, f"the kernel matrix of {size:,} rows", WHOLE_QP_ADVICE)
+        values, slots = np.empty((size, size)), np.append(np.full(size, -1), 0)
+        diagonal = np.square(form.kernels[0].row_lengths()) + form.curvature
+    return (values.ravel(), slots, source), diagonal
+
+
+@inlined
+def _row(hessian: Any, diagonal: Any, i: int) -> Any:
+    """Where row i starts, computing it first if it is new. The last slot counts the stored rows."""
+    values, slots, (left, batch, kernel) = hessian
+    size = len(diagonal)
+    if slots[i] < 0:
+        slots[i], slots[size] = slots[size], slots[size] + 1
+        against_batch(left, i, i + 1, batch, size, kernel, values[slots[i] * size :], size)
+        values[slots[i] * size + i] = diagonal[i]
+    return slots[i] * size
+
+
 @inlined
 def _best(scores: Any, positions: Any) -> tuple[float, int]:
     top = largest(scores)
@@ -117,11 +143,7 @@ def _update(
     size, numbers = len(gradient), load(_LANE_NUMBERS, 0)
     best, at, lowest = splat(_BLOCKED), splat(0.0), splat(_BLOCKED)
     for k in range(0, size, WIDTH):
-        g = (
-            load(gradient, k)
-            - load(hessian, i * size + k) * up
-            + load(hessian, j * size + k) * down
-        )
+        g = load(gradient, k) - load(hessian, i + k) * up + load(hessian, j + k) * down
         store(gradient, k, g)
         score = g + load(rise, k)
         at, best = where_greater(score, best, numbers + k, at), max(score, best)
@@ -131,14 +153,16 @@ def _update(
 
 
 @inlined
-def _partner(gradient: Any, hessian: Any, diagonal: Any, i: int, fall: Any, sign: float) -> int:
+def _partner(
+    gradient: Any, hessian: Any, diagonal: Any, i: int, start: int, fall: Any, sign: float
+) -> int:
     """The row whose move against row ``i`` gains most. With ``i = -1``, the best row on its own."""
     size, numbers = len(gradient), load(_LANE_NUMBERS, 0)
     best, at = splat(-1.0), splat(0.0)
     level, own, coupling = (gradient[i], diagonal[i], 2.0) if i >= 0 else (0.0, 0.0, 0.0)
     for k in range(0, size, WIDTH):
         slope = max((level - load(gradient, k)) * sign + load(fall, k), 0.0)
-        bend = load(diagonal, k) + own - load(hessian, max(i, 0) * size + k) * coupling
+        bend = load(diagonal, k) + own - load(hessian, start + k) * coupling
         gain = slope * slope / max(bend, 1e-14 * own + 1e-100)
         at, best = where_greater(gain, best, numbers + k, at), max(gain, best)
     return _best(best, at)[1]
@@ -162,7 +186,8 @@ def _steps(
     The last group holds the rows that are in no equality, which move one at a time. ``levels``
     receives each equality's multiplier.
     """
-    size, loose = len(gradient), len(levels) - 1
+    size, loose, values = len(gradient), len(levels) - 1, hessian[0]
+    anywhere = _row(hessian, diagonal, 0)
     rise, fall = np.full((len(levels), size), _BLOCKED), np.full((len(levels), size), _BLOCKED)
     members = np.zeros(len(levels), dtype=np.intp)
     for k in range(size):
@@ -175,7 +200,9 @@ def _steps(
         worst, before = 0.0, steps
         for group in np.flatnonzero(members):
             may_rise, may_fall = rise[group], fall[group]
-            highest, i, lowest = _update(gradient, hessian, 0, 0, 0.0, 0.0, may_rise, may_fall)
+            highest, i, lowest = _update(
+                gradient, values, anywhere, anywhere, 0.0, 0.0, may_rise, may_fall
+            )
             for _ in range(_BURST):
                 violation = max(highest, -lowest) if group == loose else highest - lowest
                 if violation <= goal or steps >= most:
@@ -184,19 +211,21 @@ def _steps(
                     rising = highest > -lowest
                     i = j = _partner(
                         gradient,
-                        hessian,
+                        values,
                         diagonal,
                         -1,
+                        anywhere,
                         may_rise if rising else may_fall,
                         -1.0 if rising else 1.0,
                     )
                     new_i = new_j = min(
                         max(alpha[i] + gradient[i] / max(diagonal[i], 1e-100), lower[i]), upper[i]
                     )
-                    up, down = new_i - alpha[i], 0.0
+                    up, down, row_i = new_i - alpha[i], 0.0, _row(hessian, diagonal, i)
                 else:
-                    j = _partner(gradient, hessian, diagonal, i, may_fall, 1.0)
-                    bend = diagonal[i] + diagonal[j] - 2 * hessian[i * size + j]
+                    row_i = _row(hessian, diagonal, i)
+                    j = _partner(gradient, values, diagonal, i, row_i, may_fall, 1.0)
+                    bend = diagonal[i] + diagonal[j] - 2 * values[row_i + j]
                     room_i, room_j = upper[i] - alpha[i], alpha[j] - lower[j]
                     wanted = (highest - gradient[j]) / max(bend, 1e-14 * diagonal[i] + 1e-100)
                     up = down = min(wanted, room_i, room_j)
@@ -206,7 +235,16 @@ def _steps(
                 for k in (i, j):
                     may_rise[k] = 0.0 if alpha[k] < upper[k] else _BLOCKED
                     may_fall[k] = 0.0 if alpha[k] > lower[k] else _BLOCKED
-                highest, i, lowest = _update(gradient, hessian, i, j, up, down, may_rise, may_fall)
+                highest, i, lowest = _update(
+                    gradient,
+                    values,
+                    row_i,
+                    _row(hessian, diagonal, j),
+                    up,
+                    down,
+                    may_rise,
+                    may_fall,
+                )
                 steps += 1
             worst = max(worst, violation)
             if highest < 0.5 * _BLOCKED:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -43,6 +44,10 @@ class KernelMatrix(ABC):
     def originals(self) -> Indices:
         """A label for each point, the same for points that are known to be equal."""
         return np.arange(self.size)
+
+    def row_source(self, points: Indices, scale: Floats) -> Any:
+        """A way for compiled code to compute single rows of ``block``, if that is cheap."""
+        return None
 
     def for_one_solve(self) -> "KernelMatrix":
         """The same matrix, free to remember values for as long as it is kept."""
@@ -127,6 +132,9 @@ class ComputedMatrix(KernelMatrix):
     def _originals(self) -> Indices:
         first, position = distinct_rows(self._points)
         return first[position]
+
+    def row_source(self, points: Indices, scale: Floats) -> Any:
+        return self.products.row_source(points, scale)
 
     def for_one_solve(self) -> KernelMatrix:
         if self.size <= COMPILE_FROM or self.products.cost > _WORTH_CACHING:

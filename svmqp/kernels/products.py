@@ -5,7 +5,7 @@ choice depends on the data alone, so that results repeat.
 """
 
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -75,6 +75,10 @@ class KernelProducts:
                 )
         return product
 
+    def row_source(self, points: Indices, scale: Floats) -> Any:
+        """A way for compiled code to compute single rows of a scaled square block, or None."""
+        return None if self._loops is None else self._loops.row_source(points, scale)
+
     @cached_property
     def cost(self) -> float:
         """Roughly the multiplications that one kernel value takes."""
@@ -91,7 +95,7 @@ class KernelProducts:
             or (left.shape[1] > _WIDEST_PANEL and not is_dense(left))
         ):
             return None
-        squares = row_squares(left), row_squares(right)
+        squares = (own := row_squares(left)), own if right is left else row_squares(right)
         reach = kernel.gamma * min(squares[0].max(), squares[1].max())
         if subtracting := isinstance(kernel, RBF) and bool(reach > SAFE_EXPONENT):
             if left.shape[0] * left.shape[1] > 20 * left.size:

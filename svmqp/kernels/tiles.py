@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from svmqp.kernels.definitions import RBF, Polynomial
-from svmqp.numerics.arrays import Floats, Indices, Matrix, flat_rows, is_dense
+from svmqp.numerics.arrays import Floats, Indices, Matrix, flat_rows, is_dense, plain_array
 from svmqp.numerics.lanes import WIDTH, compiled, exp, inlined, largest, load, splat, store, total
 from svmqp.numerics.threads import run_in_slices
 
 _PANEL_ENTRIES = 1 << 15  # A quarter megabyte of panels stays in a core's own cache.
+_ROW_SOURCE_ENTRIES = 1 << 18
 _SLICE_WORK = 4e6
 _BELOW_ROUNDING = -50.0
 
@@ -37,13 +38,15 @@ class TiledLoops:
         self._right = self._left if right is left else flat_rows(right)
         self.cost: float = 20 + left.size / left.shape[0] * (2 - is_dense(left) + subtracting)
         # Both kernels are a function of gain * x·z + left shift + right shift.
-        self._degree = kernel.degree if isinstance(kernel, Polynomial) else 0
-        self._gain, self._decay = (1.0, kernel.gamma) if subtracting else (kernel.gamma, 0.0)
+        degree = kernel.degree if isinstance(kernel, Polynomial) else 0
+        gain, decay = (
+            (1.0, kernel.gamma) if subtracting else (kernel.gamma * (2 - bool(degree)), 0.0)
+        )
+        self._kernel = (self._features, gain, decay, degree)
         self._shifts = np.zeros(left.shape[0]), np.zeros(right.shape[0])
         if isinstance(kernel, Polynomial):
             self._shifts[0][:] = kernel.coef0
         elif not subtracting:
-            self._gain *= 2
             self._shifts = -kernel.gamma * squares[0], -kernel.gamma * squares[1]
 
     def block(self, rows: Indices, columns: Indices, scale: Floats | None, out: Floats) -> None:
@@ -87,10 +90,54 @@ class TiledLoops:
         out: Floats,
         stride: int,
     ) -> None:
-        rows, columns = np.ascontiguousarray(rows, np.intp), np.ascontiguousarray(columns, np.intp)
-        left = (self._left, self._shifts[0], rows, row_scale)
-        right = (self._right, self._shifts[1], columns, np.require(column_scale, None, ("C", "W")))
-        _sweep(left, right, (self._features, self._gain, self._decay, self._degree), out, stride)
+        batch = self._batch(min(_PANEL_ENTRIES // self._features, 512, len(columns) + 2 * WIDTH))
+        left, right = self._sides(rows, row_scale, columns, column_scale)
+        _sweep(left, right, batch, self._kernel, out, stride)
+
+    def row_source(self, points: Indices, scale: Floats) -> Any:
+        """What ``against_batch`` needs to compute any row of a square block from compiled code.
+
+        None if the block's points would not stay in cache, so that single rows would be slow.
+        """
+        if len(points) * self._features > _ROW_SOURCE_ENTRIES:
+            return None
+        left, right = self._sides(points, scale, points, scale)
+        batch = self._batch(len(points) + 2 * WIDTH - 1)
+        _load_batch(right, 0, len(points), self._kernel, batch)
+        return left, batch, self._kernel
+
+    def _sides(
+        self, rows: Indices, row_scale: Floats, columns: Indices, column_scale: Floats
+    ) -> Any:
+        return (
+            (
+                self._left,
+                self._shifts[0],
+                plain_array(rows, np.intp),
+                plain_array(row_scale, np.float64),
+            ),
+            (
+                self._right,
+                self._shifts[1],
+                plain_array(columns, np.intp),
+                plain_array(column_scale, np.float64),
+            ),
+        )
+
+    def _batch(self, most: int) -> tuple[Floats, Floats, Floats, Floats]:
+        """Aligned room for pairs of panels, with their shifts, scales and inner products."""
+        size = 2 * WIDTH * max(1, most // (2 * WIDTH))
+        room = np.zeros(size * (self._features + 6) + 8)
+        room = room[-(room.__array_interface__["data"][0] // 8) & 7 :]
+        return room[6 * size :], room[:size], room[size : 2 * size], room[2 * size : 6 * size]
+
+
+NO_ROW_SOURCE = (
+    (flat_rows(np.zeros((0, 1))), np.zeros(0), np.zeros(0, np.intp), np.zeros(0)),
+    (np.zeros(0),) * 4,
+    (0, 0.0, 0.0, 0),
+)
+"""A row source of the right type for compiled code that already has every row."""
 
 
 @inlined
@@ -150,63 +197,90 @@ def _distances(entries: Any, start: int, panels: Any, base: int, features: int) 
     return squares
 
 
+@inlined
+def _one_dense_row(entries: Any, start: int, panels: Any, base: int, features: int) -> Any:
+    """Inner products with two panels."""
+    a0 = a1 = splat(0.0)
+    for k in range(features):
+        a0 = a0 + load(panels, base + k * WIDTH) * entries[np.uintp(start + k)]
+        a1 = a1 + load(panels, base + (features + k) * WIDTH) * entries[np.uintp(start + k)]
+    return a0, a1
+
+
 @compiled
-def _sweep(left: Any, right: Any, kernel: Any, out: Any, stride: int) -> None:
+def _load_batch(right: Any, first: int, count: int, kernel: Any, batch: Any) -> None:
+    points, right_shifts, columns, column_scale = right
+    panels, shifts, scales, _ = batch
+    _pack(points, columns[first : first + count], kernel[0], kernel[1], panels)
+    for j in range(len(shifts)):
+        shifts[j] = right_shifts[columns[first + j]] if j < count else 0.0
+        scales[j] = column_scale[first + j] if j < count else 0.0
+
+
+@compiled
+def against_batch(
+    left: Any, top: int, bottom: int, batch: Any, count: int, kernel: Any, out: Any, stride: int
+) -> None:
     """Write scaled kernel values into rows of ``stride``, or with stride 0 add up each row."""
     points, left_shifts, rows, row_scale = left
-    right_points, right_shifts, columns, column_scale = right
-    features, gain, decay, degree = kernel
+    panels, shifts, scales, arguments = batch
+    features, _, decay, degree = kernel
     entries, indices, starts = points
-    is_dense = len(entries) > 0 and len(indices) == 0
-    batch = 2 * WIDTH * max(1, min(_PANEL_ENTRIES // features, 512) // (2 * WIDTH))
-    unaligned = np.zeros(batch * features + 8)
-    panels = unaligned[-(unaligned.ctypes.data // 8) & 7 :]
-    shifts, scales, arguments = np.zeros(batch), np.zeros(batch), np.empty(4 * batch)
-    for first in range(0, len(columns), batch):
-        count = min(batch, len(columns) - first)
-        _pack(right_points, columns[first : first + count], features, gain, panels)
-        for j in range(batch):
-            shifts[j] = right_shifts[columns[first + j]] if j < count else 0.0
-            scales[j] = column_scale[first + j] if j < count else 0.0
-        for top in range(0, len(rows), 4):
-            last = min(top + 3, len(rows) - 1)
-            if is_dense and not decay:
-                second, third = rows[min(top + 1, last)], rows[min(top + 2, last)]
-                at = (starts[rows[top]], starts[second], starts[third], starts[rows[last]])
+    is_dense, size = len(entries) > 0 and len(indices) == 0, len(shifts)
+    for first in range(top, bottom, 4):
+        by_four = is_dense and not decay and first + 4 <= bottom
+        if by_four:
+            some = rows[first : first + 4]
+            at = (starts[some[0]], starts[some[1]], starts[some[2]], starts[some[3]])
+            for j in range(0, count, WIDTH):
+                four = _four_dense_rows(
+                    entries, at, panels, j * features, features, load(shifts, j)
+                )
+                store(arguments, j, four[0])
+                store(arguments, j + size, four[1])
+                store(arguments, j + 2 * size, four[2])
+                store(arguments, j + 3 * size, four[3])
+        for i in range(first, min(first + 4, bottom)):
+            row, own, line = rows[i], (i - first) * size, (i - top) * stride
+            if decay:
                 for j in range(0, count, WIDTH):
-                    four = _four_dense_rows(
-                        entries, at, panels, j * features, features, load(shifts, j)
-                    )
-                    store(arguments, j, four[0])
-                    store(arguments, j + batch, four[1])
-                    store(arguments, j + 2 * batch, four[2])
-                    store(arguments, j + 3 * batch, four[3])
-            for i in range(top, last + 1):
-                row, own = rows[i], (i - top) * batch
-                if decay:
-                    for j in range(0, count, WIDTH):
-                        squares = _distances(entries, starts[row], panels, j * features, features)
-                        store(arguments, own + j, squares * -decay)
-                elif not is_dense:
-                    for j in range(0, count, 2 * WIDTH):
-                        two = _sparse_row(points, row, panels, j * features, (j + WIDTH) * features)
-                        store(arguments, own + j, two[0] + load(shifts, j))
-                        store(arguments, own + j + WIDTH, two[1] + load(shifts, j + WIDTH))
-                row_sum, shift = splat(0.0), left_shifts[row]
-                for j in range(0, count, WIDTH):
-                    argument = load(arguments, own + j) + shift
-                    if decay and not stride and largest(argument) < _BELOW_ROUNDING:
-                        continue
-                    values = _kernel(argument, degree) * load(scales, j)
-                    if not stride:
-                        row_sum = row_sum + values
-                    elif j + WIDTH <= count:
-                        store(out, i * stride + first + j, values * row_scale[i])
+                    squares = _distances(entries, starts[row], panels, j * features, features)
+                    store(arguments, own + j, squares * -decay)
+            elif not by_four:
+                for j in range(0, count, 2 * WIDTH):
+                    if is_dense:
+                        two = _one_dense_row(entries, starts[row], panels, j * features, features)
                     else:
-                        store(arguments, own + j, values * row_scale[i])
-                        for k in range(j, count):
-                            out[i * stride + first + k] = arguments[own + k]
+                        two = _sparse_row(points, row, panels, j * features, (j + WIDTH) * features)
+                    store(arguments, own + j, two[0] + load(shifts, j))
+                    store(arguments, own + j + WIDTH, two[1] + load(shifts, j + WIDTH))
+            row_sum, shift = splat(0.0), left_shifts[row]
+            for j in range(0, count, WIDTH):
+                argument = load(arguments, own + j) + shift
+                if decay and not stride and largest(argument) < _BELOW_ROUNDING:
+                    continue
+                values = _kernel(argument, degree) * load(scales, j)
                 if not stride:
-                    out[i] += total(row_sum)
-        if len(right_points[1]):
-            _pack(right_points, columns[first : first + count], features, 0.0, panels)
+                    row_sum = row_sum + values
+                elif j + WIDTH <= count:
+                    store(out, line + j, values * row_scale[i])
+                else:
+                    store(arguments, own + j, values * row_scale[i])
+                    for k in range(j, count):
+                        out[line + k] = arguments[own + k]
+            if not stride:
+                out[i] += total(row_sum)
+
+
+@compiled
+def _sweep(left: Any, right: Any, batch: Any, kernel: Any, out: Any, stride: int) -> None:
+    points, _, columns, _ = right
+    size = len(batch[1])
+    for first in range(0, len(columns), size):
+        count = min(size, len(columns) - first)
+        _load_batch(right, first, count, kernel, batch)
+        against_batch(
+            left, 0, len(left[2]), batch, count, kernel, out[first if stride else 0 :], stride
+        )
+        if len(points[1]):
+            _pack(points, columns[first : first + count], kernel[0], 0.0, batch[0])

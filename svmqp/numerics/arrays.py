@@ -162,14 +162,19 @@ def compressed_columns(matrix: Matrix) -> Any:
     return compressed
 
 
+def plain_array(array: Any, kind: Any) -> Any:
+    """The array as contiguous and writable, so that compiled code sees one type of it."""
+    array = np.ascontiguousarray(array, kind)
+    return array if array.flags.writeable else array.copy()
+
+
 def flat_rows(matrix: Matrix) -> tuple[Any, Any, Any]:
     """For compiled loops: the entries, their columns (none if dense) and where each row starts."""
     if is_dense(matrix):
         starts = np.arange(matrix.shape[0] + 1) * matrix.shape[1]
-        return np.require(matrix, requirements=("C", "W")).ravel(), np.empty(0, np.int32), starts
-    arrays = (matrix.data, np.float64), (matrix.indices, np.int32), (matrix.indptr, np.intp)
-    entries, columns, starts = (np.require(array, kind, ("C", "W")) for array, kind in arrays)
-    return entries, columns, starts
+        return plain_array(matrix, np.float64).ravel(), np.empty(0, np.int32), starts
+    entries = plain_array(matrix.data, np.float64)
+    return entries, plain_array(matrix.indices, np.int32), plain_array(matrix.indptr, np.intp)
 
 
 def sample(matrix: Matrix, count: int = 256) -> Matrix:

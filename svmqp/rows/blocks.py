@@ -1,6 +1,7 @@
 """One nonlinear function's share of the rows."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -44,6 +45,13 @@ class KernelBlock:
             return self.matrix.block(self.points[self.rows.used_columns()], scale)
         half = self.rows.compose(self.matrix.block(self.points))
         return np.asarray(self.rows.compose(np.ascontiguousarray(half.T)) / self.weight)
+
+    def row_source(self) -> Any:
+        """A way for compiled code to compute single rows of ``Q``, or None."""
+        if not isinstance(self.rows, Picks):
+            return None
+        scale = self.rows.scale / np.sqrt(self.weight)
+        return self.matrix.row_source(self.points[self.rows.used_columns()], scale)
 
     def factor(self) -> Floats:
         """Features ``Z`` with ``Z Zᵀ / weight = Q``."""
