@@ -10,6 +10,7 @@ from svmqp.modelling.fitted import FittedFunction
 from svmqp.modelling.leaves import FunctionSpace, Unknown
 from svmqp.modelling.objective import Loss, Objective
 from svmqp.modelling.row_sets import row_sets
+from svmqp.modelling.slacks import Slack, without_slacks
 from svmqp.modelling.structure import Structure
 from svmqp.numerics.arrays import Floats, dense, take_rows
 from svmqp.numerics.points import centred, find_centre
@@ -20,8 +21,9 @@ from svmqp.rows.form import Point, RowForm
 class Lowered:
     """A model as a ``RowForm``.
 
-    With ``centre``, a linear function with a free intercept is written about the middle of its
-    data, ``w·(x − c) + b'``, which is exact and avoids cancellation on shifted data.
+    ``simplify`` makes two exact changes. A linear function with a free intercept is written about
+    the middle of its data, ``w·(x − c) + b'``, which avoids cancellation on shifted data, and
+    slack variables become hinge losses.
 
     Attributes:
         sets, rows: The sets of rows, and the slice of the form's rows that each takes.
@@ -34,14 +36,18 @@ class Lowered:
         constraints: Sequence[Constraint],
         structure: Structure,
         *,
-        centre: bool,
+        simplify: bool,
     ) -> None:
         self._objective, self._constraints, self._structure = objective, constraints, structure
         self.sets, linear = row_sets(objective, constraints)
+        self._slacks: dict[Unknown, Slack] = {}
+        if simplify and linear is not None:
+            free = [each for each in structure.variables if each not in structure.penalties]
+            self.sets, linear, self._slacks = without_slacks(self.sets, linear, free)
         self._centres = {
             f: find_centre(uses[0].points.matrix)
             for f, uses in structure.functions.items()
-            if centre and uses and f.is_linear and f.intercept == "free"
+            if simplify and uses and f.is_linear and f.intercept == "free"
             if f.bias not in structure.penalties
         }
         points = {
@@ -49,7 +55,8 @@ class Lowered:
             for f, uses in structure.functions.items()
             for use in uses
         }
-        unknowns, excesses = structure.unknowns(), [rows.excess for rows in self.sets]
+        unknowns = [each for each in structure.unknowns() if each not in self._slacks]
+        excesses = [rows.excess for rows in self.sets]
         sizes = [unknown.size or 0 for unknown in unknowns]
         self.columns = dict(zip(unknowns, _slices(sizes), strict=True))
         self.rows = _slices(excess.size for excess in excesses)
@@ -95,7 +102,14 @@ class Lowered:
 
     def variables(self, point: Point) -> dict[Unknown, Floats]:
         """The value of each variable at a point."""
-        return {each: point.x[self.columns[each]].copy() for each in self._structure.variables}
+        kept = (each for each in self._structure.variables if each not in self._slacks)
+        values = {each: point.x[self.columns[each]].copy() for each in kept}
+        if self._slacks:
+            form = self.form
+            residual = form.target - form.design.times(point.x) - form.kernel_values(point.alpha)
+            for each, slack in self._slacks.items():
+                values[each] = slack.value(residual[self.rows[slack.relaxed]])
+        return values
 
     def multipliers(self, alpha: Floats) -> Mapping[Loss | Constraint, Floats]:
         """One multiplier for each entry of each loss and constraint; zero where it has no row."""
@@ -107,6 +121,8 @@ class Lowered:
             if rows.source is not None:
                 entries = slice(None) if rows.entries is None else rows.entries
                 found[rows.source][entries] += rows.sign * alpha[at]
+        for slack in self._slacks.values():
+            found[slack.bound] += slack.bound_multipliers(alpha[self.rows[slack.relaxed]])
         return found
 
 

@@ -144,9 +144,9 @@ class Problem:
         vars(problem).update(vars(self), objective=objective)
         return problem
 
-    def lower(self, *, centre: bool = True) -> Lowered:
+    def lower(self, *, simplify: bool = True) -> Lowered:
         """The problem in the row form."""
-        return Lowered(self.objective, self.constraints, self.structure, centre=centre)
+        return Lowered(self.objective, self.constraints, self.structure, simplify=simplify)
 
     def to_qp(self, formulation: str = "dual") -> QP:
         """The ``"dual"``, ``"primal"`` or ``"slack"`` QP, in the units of the data.
@@ -155,7 +155,7 @@ class Problem:
         """
         as_choice(formulation, "formulation", FORMULATIONS)
         statement = self.dual if formulation == "dual" else self._primal
-        return DerivedQP.of(self.lower(centre=False), self.structure, formulation, statement)
+        return DerivedQP.of(self.lower(simplify=False), self.structure, formulation, statement)
 
     def dual(self) -> Statement:
         """The derived dual, to print or display. Unlike ``to_qp("dual")``, it forms no matrix."""
