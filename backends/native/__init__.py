@@ -30,6 +30,8 @@ class NativeBackend(Backend):
         return "dual" if _suits_coordinates(form) else super().cheapest_formulation(form)
 
     def wants_working_set(self, form: RowForm) -> bool:
+        if form.free > 50:
+            return super().wants_working_set(form)
         if form.kernels:
             return form.size > (2500 if _suits_pairs(form) else 450)
         return form.is_tall and form.size > 1200 and not _suits_coordinates(form)

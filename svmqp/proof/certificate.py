@@ -77,9 +77,10 @@ def certify(form: RowForm, units: Units, point: Point) -> Proof:
             norms = kernel_norms + 0.5 * dot(implied, form.penalty[: form.penalised] * implied)
             bound = form.row_value(alpha, form.target) - norms + form.offset
             bound -= dot(np.abs(imbalance(form, alpha)), np.abs(free))
+        terms = abs(form.offset) + kernel_norms + dot(np.abs(form.cost), np.abs(point.x))
         doubt = EPSILON * sum(block.term_size(alpha) for block in form.kernels)
         doubt += _cost_of_rounding(form, residual, units.rounding(form, point))
-        certificate = weigh(form, units, alpha, residual, objective, bound, doubt)
+        certificate = weigh(form, units, alpha, residual, objective, bound, doubt, terms)
     return Proof(point, residual, certificate)
 
 
@@ -90,6 +91,12 @@ def _cost_of_rounding(form: RowForm, residual: Floats, rounding: float) -> float
     return float(slopes[(slopes < np.inf) & (form.curvature[rows] == 0)].sum())
 
 
+def may_be_zero(objective: float, bound: float, units: Units, doubt: float = 0.0) -> bool:
+    """Whether the optimum could be zero, for all that an objective and a bound show."""
+    noise = doubt + 1e-12 * units.objective
+    return bound <= noise and objective >= -noise
+
+
 def weigh(
     form: RowForm,
     units: Units,
@@ -98,8 +105,12 @@ def weigh(
     objective: float,
     bound: float,
     doubt: float = 0.0,
+    terms: float = 0.0,
 ) -> Certificate:
-    """Turn an objective and a bound, known to within ``doubt``, into relative errors."""
+    """Turn an objective and a bound, known to within ``doubt``, into relative errors.
+
+    ``terms`` is the size of what was added up to give the objective.
+    """
     violation = 0.0
     if form.hard is not None and units.allowances is not None:
         broken = form.violations(residual)
@@ -107,7 +118,9 @@ def weigh(
         # Breaking a constraint can buy objective, at the price that its multiplier states.
         doubt += dot(broken, np.abs(alpha - form.least_slopes())[form.hard])
     size = max(abs(objective), abs(bound))
-    if size <= ZERO_OBJECTIVE * units.objective:
+    if size < 100 * EPSILON * terms:
+        size = terms
+    elif size <= ZERO_OBJECTIVE * units.objective and may_be_zero(objective, bound, units, doubt):
         size = units.objective
     gap = (abs(objective - bound) + doubt) / size if size < np.inf else np.inf
     if not gap + violation >= 0:

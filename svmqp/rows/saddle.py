@@ -13,14 +13,15 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.numerics.arrays import Floats, Matrix, dense
+from svmqp.numerics.arrays import Floats, Mask, Matrix, compacted, dense
 from svmqp.numerics.factors import cholesky_solver
 from svmqp.numerics.limits import require_memory
+from svmqp.rows.design import Design
 from svmqp.rows.form import RowForm
 
 SaddleSolver = Callable[[Floats, Floats], tuple[Floats, Floats]]
 
-_LARGEST_DENSE = 3000
+_LARGEST_DENSE = 1000
 
 
 def sparse_saddle_solver(top: Matrix, side: Matrix, bottom: Floats) -> SaddleSolver:
@@ -58,12 +59,34 @@ class SaddleSystem:
     def factor(self, theta: Floats) -> SaddleSolver:
         """A solver ``(a, b) -> (Δα, Δx)`` for θ > 0, or an ``ArithmeticError``."""
         form = self._form
-        design = form.design
-        if not form.kernels and not design.is_dense:
-            smaller = design.width if self.by_columns else form.size
-            if smaller > _LARGEST_DENSE and design.stored < 10 * smaller:
-                return sparse_saddle_solver(sp.diags_array(theta), design.matrix, form.penalty)
+        if self._singletons is not None:
+            return self._singletons.factor(theta)
+        if self._stays_sparse:
+            return sparse_saddle_solver(sp.diags_array(theta), form.design.matrix, form.penalty)
         return self._by_columns(theta) if self.by_columns else self._by_rows(theta)
+
+    @cached_property
+    def _stays_sparse(self) -> bool:
+        """Whether most unknowns are each in a few rows, as hand-written slack variables are."""
+        form, design = self._form, self._form.design
+        smaller = design.width if self.by_columns else form.size
+        if form.kernels or design.is_dense or smaller < _LARGEST_DENSE:
+            return False
+        few_rows_each = form.free > form.penalised and form.free_columns.size < 20 * form.free
+        return bool(few_rows_each or design.stored < 4 * max(smaller, form.size))
+
+    @cached_property
+    def _singletons(self) -> "_Singletons | None":
+        form = self._form
+        if form.kernels or min(form.size, form.design.width) < 200:
+            return None
+        if form.size > 2 * form.design.width + _LARGEST_DENSE:
+            return None
+        matrix = sp.csr_array(form.design.matrix)
+        alone = np.diff(matrix.indptr) == 1
+        others = form.size - np.count_nonzero(alone)
+        worthwhile = 0 < 2 * others < min(form.size, form.design.width, 2 * _LARGEST_DENSE)
+        return _Singletons(form, matrix, alone) if worthwhile else None
 
     def factor_scaled(self, theta: Floats) -> SaddleSolver:
         """``factor`` for θ ≥ 0, on a problem whose numbers are near 1."""
@@ -97,6 +120,39 @@ class SaddleSystem:
             if count:
                 weights = (form.penalised_design.transposed_times(step) - b[:count]) / penalty
                 dx = np.concatenate([weights, dx])
+            return step, dx
+
+        return solve
+
+
+class _Singletons:
+    """Rows on one unknown each, as an L1 norm or a sign constraint gives, act as penalties.
+
+    What is left of a wide problem then has few rows.
+    """
+
+    def __init__(self, form: RowForm, matrix: Matrix, alone: Mask) -> None:
+        self._form, self._alone, self._single = form, alone, matrix[alone]
+        held = (form.penalty > 0) | (
+            np.bincount(self._single.indices, minlength=len(form.cost)) > 0
+        )
+        self._order = np.argsort(~held, kind="stable")
+        self._rest = Design.of(compacted(matrix[~alone][:, self._order]))
+
+    def factor(self, theta: Floats) -> SaddleSolver:
+        alone, single, order = self._alone, self._single, self._order
+        give = 1 / theta[alone]
+        penalty = self._form.penalty + np.bincount(
+            single.indices, give * single.data**2, len(order)
+        )
+        zeros = np.zeros(self._rest.height)
+        rest = RowForm(zeros, zeros, zeros, zeros, self._rest, penalty[order], 0 * penalty)
+        solve_rest = SaddleSystem(rest).factor(theta[~alone])
+
+        def solve(a: Floats, b: Floats) -> tuple[Floats, Floats]:
+            step, dx = np.empty(len(a)), np.empty(len(b))
+            step[~alone], dx[order] = solve_rest(a[~alone], (b - (give * a[alone]) @ single)[order])
+            step[alone] = give * (a[alone] - single @ dx)
             return step, dx
 
         return solve

@@ -4,15 +4,32 @@ from dataclasses import replace
 
 import numpy as np
 
-from svmqp.numerics.arrays import Floats, column_squares, scale_columns
+from svmqp.numerics.arrays import (
+    Floats,
+    Matrix,
+    column_squares,
+    row_squares,
+    scale_columns,
+    scale_rows,
+)
 from svmqp.rows.design import Columns, Design
 from svmqp.rows.form import Point, RowForm
-from svmqp.rows.units import Units
+from svmqp.rows.units import Units, outlier_shrinkage
 
 
 def _power_of_two(value: Floats | float) -> Floats:
     # Multiplying by a power of two rounds nothing, so bounds and zeros survive both ways.
     return np.asarray(np.exp2(np.rint(np.log2(value))))
+
+
+def _column_units(form: RowForm, matrix: Matrix, floor: Floats) -> Floats:
+    """One over each column's size in the losses, or in the constraints if only they have it."""
+    sizes = column_squares(matrix)
+    if form.hard is not None:
+        in_losses = column_squares(scale_rows(matrix, 1.0 - form.hard))
+        sizes = np.where(in_losses > 0, in_losses, sizes)
+    sizes = sizes / form.size + floor
+    return _power_of_two(np.where(sizes > 0, sizes, 1.0) ** -0.5)
 
 
 class Scaled:
@@ -22,15 +39,21 @@ class Scaled:
     """
 
     def __init__(self, form: RowForm, units: Units, multiplier: float, *, for_dual: bool) -> None:
-        shrink = np.full(form.size, 1 / _power_of_two(units.residual))
-        if form.hard is not None and units.rows is not None:
-            shrink[form.hard] = 1 / _power_of_two(units.rows[form.hard])
         objective = float(_power_of_two(multiplier * units.residual))
         first = form.penalised if for_dual else 0
-        form = form.with_rows_scaled(shrink)
+        shrink = np.full(form.size, 1 / units.residual)
+        if form.hard is not None and units.rows is not None:
+            shrink[form.hard] = 1 / units.rows[form.hard]
+        matrix = form.design.split(first)[1].matrix
+        if not for_dual:
+            shrink *= outlier_shrinkage(matrix)
+        floor = form.penalty[first:] / objective
+        column_units = _column_units(form, scale_rows(matrix, shrink), floor)
+        if form.hard is not None and not for_dual and not form.kernels:
+            lengths = np.sqrt(row_squares(scale_columns(matrix, column_units)))
+            np.divide(1.0, lengths, out=shrink, where=form.hard & (lengths > 0))
+        form = form.with_rows_scaled(shrink := _power_of_two(shrink))
         untouched, rest = form.design.split(first)
-        sizes = column_squares(rest.matrix) / form.size + form.penalty[first:] / objective
-        column_units = _power_of_two(np.where(sizes > 0, sizes, 1.0) ** -0.5)
         self._x_units = np.concatenate([np.ones(first), column_units])
         self._alpha_units = objective * shrink
         self.form = RowForm(

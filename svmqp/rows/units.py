@@ -15,6 +15,7 @@ from svmqp.numerics.arrays import (
     row_squares,
     sample,
     scale_columns,
+    scale_rows,
     take_rows,
     typical,
 )
@@ -31,21 +32,23 @@ class Units:
         residual: A typical residual: 1 for classification, the targets' size for regression.
         slope: A typical loss's slope at that residual (about C); infinite if there are no losses.
         stiffness: A typical diagonal entry of the dual's Hessian.
+        objective: The least that one row is likely to add to the objective.
         columns: The mean square of each column of the design, never zero.
-        rows: With constraints, the size of each row's terms.
-        allowances: With constraints, what each row's violation is measured against.
-        shift: What was taken out of the targets, and will be added back to the intercept.
         kernel_size: The kernels' typical diagonal entry, which their rounding errors follow.
+        shift: What was taken out of the targets, and will be added back to the intercept.
+        rows: With constraints, the unit in which a backend should see each row.
+        allowances: With constraints, what each row's violation is measured against.
     """
 
     residual: float
     slope: float
     stiffness: float
+    objective: float
     columns: Floats
-    rows: Floats | None
-    allowances: Floats | None
-    shift: float
     kernel_size: float
+    shift: float
+    rows: Floats | None = None
+    allowances: Floats | None = None
 
     @classmethod
     def of(cls, form: RowForm, shift: float = 0.0) -> "Units":
@@ -54,33 +57,48 @@ class Units:
         is_loss = span > 0 if form.hard is None else (span > 0) & ~form.hard
         if is_loss.any() and not is_loss.all():
             losses = is_loss.nonzero()[0]
-        losses = sample(losses, _SAMPLED_ROWS)
-        columns = column_squares(form.design.rows(losses)) / len(losses)
-        count, lengths = form.penalised, [block.row_lengths() for block in form.kernels]
-        linear_size = float((columns[:count] / form.penalty[:count]).sum())
-        kernel_size = sum(dot(each[losses], each[losses]) / len(losses) for each in lengths)
+        losses, count = sample(losses, _SAMPLED_ROWS), form.penalised
+        some = form.design.rows(losses)
+        if np.ndim(shrinkage := outlier_shrinkage(some)):
+            some = scale_rows(some, np.asarray(shrinkage))
+        columns = column_squares(some) / len(losses)
+        kernel_size = sum(float(np.square(k.row_lengths()[losses]).mean()) for k in form.kernels)
+        shares = columns[:count] / form.penalty[:count]
+        stiffness, objective = float(shares.sum()) + kernel_size, np.inf
+        slope, residual = typical(span[losses]), typical(np.abs(form.target[losses]))
 
-        targets, stiffness = np.abs(form.target), linear_size + kernel_size
-        slope, residual = typical(span[losses]), typical(targets[losses])
         if not residual:  # Then the scale comes from what pulls on the model, as in ν models.
-            stiffness = linear_size + _varying_part(form, sample(losses, 16), kernel_size)
-            pull = slope or typical(np.abs(form.upper)) or typical(np.abs(form.cost))
-            residual = pull * stiffness or typical(targets) or 1.0
+            shares = np.append(shares, _varying_part(form, sample(losses, 16), kernel_size))
+            stiffness, costs = float(shares.sum()), np.abs(form.cost)
+            pull = _least(np.append(costs[count:], slope)) or typical(np.abs(form.upper))
+            pull = pull or typical(costs)
+            residual = pull * stiffness or typical(np.abs(form.target)) or 1.0
+            objective = pull**2 * _least(shares) or np.inf
         if form.curved:
             slope = min(slope or np.inf, residual / typical(form.curvature))
+        if not stiffness:  # With no norm, the cheapest row or unknown sets the scale.
+            prices = np.abs(form.cost) / np.sqrt(np.where(columns > 0, columns, 1.0))
+            per_row = np.where(span < np.inf, span, 0.0) * _lengths(form, columns, losses)[1]
+            objective = residual * _least(np.append(per_row, prices)) or np.inf
 
-        rows = allowances = None
-        if form.hard is not None:
-            rows = _relative_lengths(form.design.matrix, columns, count)
-            for each in lengths:
-                rows = np.maximum(rows, each / (typical(each[losses]) or typical(each) or 1.0))
-            rows = residual * np.where(rows > 0, rows, 1.0)
-            allowances = np.where(targets > 0, np.maximum(targets, 1e-3 * rows), rows)
-        if not columns.all():
-            columns[columns == 0] = columns[columns > 0].min(initial=1.0)
-        return cls(
-            residual, slope or np.inf, stiffness, columns, rows, allowances, shift, kernel_size
+        filled = columns if columns.all() else np.where(columns > 0, columns, _least(columns) or 1)
+        units = cls(residual, slope or np.inf, stiffness, objective, filled, kernel_size, shift)
+        units = replace(units, objective=min(objective, units.multiplier * residual))
+        if form.hard is None:
+            return units
+        return units._with_constraints(form, *_lengths(form, columns, losses))
+
+    def _with_constraints(self, form: RowForm, normed: Floats, free: Floats) -> "Units":
+        # Weak losses cannot move a function that has a norm by anything like a whole residual.
+        reach = self.slope * self.stiffness / self.residual if self.stiffness else 1.0
+        rows, terms = (
+            self.residual * np.where(size > 0, size, 1.0)
+            for share in (reach**0.5, reach * form.size)
+            for size in [np.maximum(min(share, 1.0) * normed, free)]
         )
+        sides = np.abs(form.target)
+        allowances = np.where(sides > 0, np.maximum(sides, 1e-3 * terms), terms)
+        return replace(self, rows=rows, allowances=allowances)
 
     @property
     def multiplier(self) -> float:
@@ -98,19 +116,29 @@ class Units:
         """The rounding error in a residual at this point, however it is evaluated."""
         terms = self.residual + self.shift + dot(np.abs(point.x), np.sqrt(self.columns))
         for block in form.kernels:
-            terms += (block.term_size(point.alpha) * self.kernel_size) ** 0.5
+            terms += (abs(block.term_size(point.alpha)) * self.kernel_size) ** 0.5
         return EPSILON * terms
-
-    @property
-    def objective(self) -> float:
-        """What one typical row adds to the objective."""
-        return self.multiplier * self.residual
 
     def take(self, rows: Indices) -> "Units":
         """The units of a sub-problem."""
         if self.rows is None or self.allowances is None:
             return self
         return replace(self, rows=self.rows[rows], allowances=self.allowances[rows])
+
+
+def outlier_shrinkage(matrix: Matrix) -> Floats | float:
+    """Factors that cut rows over a thousand times longer than the usual down to ten times."""
+    squares = row_squares(matrix)
+    if squares.max() <= 1e6 * squares.min() or squares.max() <= 1e6 * (usual := typical(squares)):
+        return 1.0
+    return np.sqrt(
+        np.divide(100 * usual, squares, np.ones(len(squares)), where=squares > 1e6 * usual)
+    )
+
+
+def _least(values: Floats) -> float:
+    """The least positive value, or 0."""
+    return float(values[values > 0].min()) if (values > 0).any() else 0.0
 
 
 def _varying_part(form: RowForm, rows: Indices, kernel_size: float) -> float:
@@ -123,9 +151,13 @@ def _varying_part(form: RowForm, rows: Indices, kernel_size: float) -> float:
     return max(float(varying), 1e-13 * kernel_size)
 
 
-def _relative_lengths(design: Matrix, column_sizes: Floats, penalised: int) -> Floats:
-    """Each row's length, as a multiple of a typical row's."""
-    sizes = np.where(column_sizes > 0, column_sizes, 1.0)
-    if shared := column_sizes[:penalised].sum():
-        sizes[:penalised] = shared
-    return np.sqrt(row_squares(scale_columns(design, sizes**-0.5)))
+def _lengths(form: RowForm, columns: Floats, losses: Indices) -> tuple[Floats, Floats]:
+    """Each row's length as a multiple of a typical loss's: in what has a norm, and in the rest."""
+    count, normed = form.penalised, np.zeros(form.size)
+    if count:
+        normed = np.sqrt(row_squares(form.penalised_design.matrix) / (columns[:count].sum() or 1.0))
+    for block in form.kernels:
+        lengths = block.row_lengths()
+        normed = np.maximum(normed, lengths / (typical(lengths[losses]) or typical(lengths) or 1.0))
+    sizes = np.where(columns[count:] > 0, columns[count:], 1.0)
+    return normed, np.sqrt(row_squares(scale_columns(form.free_columns, sizes**-0.5)))

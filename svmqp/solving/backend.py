@@ -118,4 +118,8 @@ class Backend(ABC):
 
     def wants_working_set(self, form: RowForm) -> bool:
         """What ``working_set="auto"`` means: whether small QPs would be faster than the whole."""
+        if form.free > (500 if form.is_tall else 50):  # Every part would have all the equalities.
+            return form.size > 10 * form.free and not form.is_tall
+        if not form.kernels and not form.is_tall and form.size > form.penalised > form.size / 2:
+            return False  # As with a constraint on each weight, the free rows are most of them.
         return form.size > (5 if form.is_tall else 3) * self.capabilities.working_rows

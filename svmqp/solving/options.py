@@ -34,6 +34,8 @@ class Options:
             as_count(self.max_iter, "max_iter")
             if not self.backend.capabilities.max_iter:
                 raise InputError(f"the backend {self.backend.name!r} has no iteration limit")
+        if self.polish not in (True, False):
+            raise InputError(f"polish must be True or False, not {self.polish!r}")
         if self.working_set not in (True, False, "auto"):
             raise InputError(f'working_set must be True, False or "auto", not {self.working_set!r}')
         if not isinstance(self.backend_options, Mapping):

@@ -10,7 +10,7 @@ from svmqp.modelling.leaves import Values
 from svmqp.modelling.lowering import Lowered
 from svmqp.modelling.problem import Problem
 from svmqp.numerics.arrays import Floats
-from svmqp.proof.certificate import ZERO_OBJECTIVE, Certificate
+from svmqp.proof.certificate import ZERO_OBJECTIVE, Certificate, may_be_zero
 from svmqp.rows.form import Point
 from svmqp.rows.units import Units
 from svmqp.solving.solution import Solution, Unknowns
@@ -41,7 +41,8 @@ def recover(
     if task.origin is not None:
         function = replace(function, centre=task.origin)
     if task.margin is not None:
-        if abs(certificate.bound) <= ZERO_OBJECTIVE * units.objective:
+        negligible = abs(certificate.bound) <= ZERO_OBJECTIVE * units.objective
+        if negligible and may_be_zero(certificate.objective, certificate.bound, units):
             raise NoMarginError(
                 "nu is too small for this data and kernel: the classes overlap so much that the "
                 "margin is zero (w = 0 and ρ = 0); use a larger nu"

@@ -10,6 +10,7 @@ from svmqp.errors import AccuracyWarning, InfeasibleError, InputError
 from svmqp.formulations.primal import primal_name
 from svmqp.kernels.matrices import KernelMatrix
 from svmqp.modelling.problem import Problem
+from svmqp.numerics.validation import as_choice
 from svmqp.proof.certificate import Certificate, Proof, certify
 from svmqp.rows.form import Point, RowForm
 from svmqp.rows.reductions import Merged, Narrowed, Rebased
@@ -96,6 +97,10 @@ def path(
     """
     if not isinstance(C, Iterable) or not (values := list(C)):
         raise InputError(f"C must be a list of at least one value, not {C!r}")
+    for name in settings:
+        as_choice(
+            name, "argument", ("tol", "time_limit", "max_iter", "polish", "working_set", "verbose")
+        )
     problems = [problem(value) if callable(problem) else problem.with_C(value) for value in values]
     checked = Options(get_backend(backend), formulation, backend_options=options or {}, **settings)
     solutions: dict[int, Solution] = {}

@@ -1,5 +1,10 @@
 """Hand the backend a whole QP, and tighten and rescale until the certificate holds."""
 
+from dataclasses import replace
+
+import numpy as np
+
+from svmqp.numerics.arrays import typical
 from svmqp.proof.certificate import Proof, certify
 from svmqp.proof.diagnosis import require_feasible, require_solvable
 from svmqp.proof.polish import polish
@@ -66,6 +71,8 @@ def solve_whole(
             else:
                 require_solvable(form, units)
             diagnosed = True
+        if best is not None and not form.target.any():  # Its residual unit was only a guess.
+            units = replace(units, residual=typical(np.abs(best.residual)) or units.residual)
         multiplier, start = _next_attempt(units, multiplier, best)
     return best
 
@@ -75,7 +82,7 @@ def _next_attempt(units: Units, tried: float, best: Proof | None) -> tuple[float
     if best is not None and best.error < 0.5:
         return units.multiplier_at(best.point.alpha), best.point
     if tried < 0.1 * units.slope:
-        return units.slope if units.slope < float("inf") else 1e4 * tried, None
+        return units.slope if units.slope < np.inf else 1e4 * tried, None
     if best is not None:
         return units.multiplier_at(best.point.alpha), None
     return units.multiplier, None

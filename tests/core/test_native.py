@@ -141,3 +141,15 @@ def test_cvxopt_solves_full_public_sets(name, working_set):
     problem = sq.classification(*public_set(name))
     solution = solved(problem, backend="cvxopt", working_set=working_set)
     assert solution.objective == pytest.approx(solved(problem).objective, rel=2e-6)
+
+
+@pytest.mark.parametrize("backend", ["native", "cvxopt"])
+def test_rows_on_single_weights_of_wide_data_equal_clarabels(backend):
+    X, y = labelled(40, 600)
+    f, plain = sq.Function(), sq.classification(X, y)
+    for problem in (
+        sq.Problem(sq.absolute(f.w) + sq.hinge(y * f(X))),
+        plain.subject_to(plain.f.w >= 0),
+    ):
+        expected = solved(problem, backend="clarabel").objective
+        assert solved(problem, backend=backend).objective == pytest.approx(expected, rel=2e-6)

@@ -1,0 +1,66 @@
+"""Problems whose natural sizes are far from what their data suggests."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import svmqp as sq
+from tests.routes import solved
+
+pytestmark = pytest.mark.filterwarnings("ignore::svmqp.AccuracyWarning")
+BACKENDS = pytest.mark.parametrize("backend", ["native", "cvxopt", "clarabel", "osqp"])
+
+
+def data(noise):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(60, 4))
+    return X, np.sign(X @ [1, -1, 1, -1] + noise * random.normal(size=60))
+
+
+def sparse_model(X, y, C):
+    f = sq.Function()
+    return sq.Problem(sq.absolute(f.w) + C * sq.hinge(y * f(X)))
+
+
+@BACKENDS
+@pytest.mark.parametrize(("scale", "C"), [(1e4, 1e8), (1e8, 1e3)])
+def test_a_small_optimum_is_not_taken_for_zero(backend, scale, C):
+    X, y = data(0)
+    expected = solved(sparse_model(X, y, 1e4)).objective / scale
+    solution = sq.solve(sparse_model(scale * X, y, C), backend)
+    assert solution.status != "optimal" or solution.objective == pytest.approx(expected, rel=2e-6)
+
+
+@BACKENDS
+def test_one_long_column_does_not_loosen_the_gap(backend):
+    X, _ = data(0)
+    solution = sq.solve(sq.one_class(X * [1e6, 1, 1, 1] + [0, 3, 0, 0], 0.3), backend)
+    assert solution.gap >= 0.99 * (1 - solution.objective / solution.certificate.bound)
+
+
+def test_a_narrow_nu_margin_is_not_taken_for_none():
+    X, y = data(0)
+    hard = solved(sq.classification(X, y, np.inf))
+    assert_allclose(solved(sq.nu_classification(X, y, 1e-6)).w, hard.w, rtol=1e-4)
+    longer, long = (solved(sq.nu_classification(X * [s, 1, 1, 1], y, 0.3)) for s in (1e6, 1e4))
+    assert longer.objective == pytest.approx(long.objective, rel=1e-4)
+
+
+@BACKENDS
+def test_constraints_on_tiny_weights_are_not_waved_through(backend):
+    X, y = data(0)
+    problem = sq.classification(1e-6 * X, y, 10)
+    w = problem.f.w
+    with pytest.raises(sq.InfeasibleError):
+        sq.solve(problem.subject_to(w[1] >= 0.1, w[1] <= 0), backend)
+    solution = solved(problem.subject_to(w >= 0), backend=backend, polish=False)
+    assert solution.w.min() >= -1e-5 * solution.w.max()
+
+
+@pytest.mark.parametrize("scale", [1e4, 1e8])
+def test_one_wild_row_is_solved(scale):
+    X, y = data(1)
+    X[0] *= scale
+    solution = solved(sq.classification(X, y))
+    loss = np.maximum(1 - y * (X @ solution.w + solution.b), 0).sum()
+    assert solution.objective == pytest.approx(solution.w @ solution.w / 2 + loss, rel=1e-6)
