@@ -36,6 +36,9 @@ class Certificate:
         return max(self.gap, self.violation)
 
 
+NOTHING_PROVED = Certificate(np.inf, -np.inf, np.inf, np.inf)
+
+
 @dataclass(frozen=True)
 class Proof:
     """A point with its residuals and its certificate."""
@@ -81,6 +84,10 @@ def certify(form: RowForm, units: Units, point: Point) -> Proof:
         doubt = EPSILON * sum(block.term_size(alpha) for block in form.kernels)
         doubt += _cost_of_rounding(form, residual, units.rounding(form, point))
         certificate = weigh(form, units, alpha, residual, objective, bound, doubt, terms)
+    if kernel_norms < -1e-3 * max(
+        units.objective, abs(objective)
+    ):  # Rounding has swamped the kernel values.
+        certificate = NOTHING_PROVED
     return Proof(point, residual, certificate)
 
 
@@ -91,9 +98,22 @@ def _cost_of_rounding(form: RowForm, residual: Floats, rounding: float) -> float
     return float(slopes[(slopes < np.inf) & (form.curvature[rows] == 0)].sum())
 
 
+def is_vanishing(form: RowForm, units: Units, alpha: Floats, bound: float) -> bool:
+    """Whether a ν model's bound shows that its margin is zero, or too narrow to resolve."""
+    support = np.count_nonzero(alpha) if form.kernels else 0.1
+    return not form.target.any() and abs(bound) <= 10 * ZERO_OBJECTIVE * support * units.objective
+
+
+def is_lost_in_rounding(form: RowForm, units: Units, point: Point, bound: float) -> bool:
+    """Whether the multipliers have grown so large that rounding alone rules out a gap of 1e-6."""
+    if form.hard is not None and units.rounding(form, point) > 1e-6 * units.residual:
+        return True
+    return EPSILON * sum(k.term_size(point.alpha) for k in form.kernels) > 3e-6 * abs(bound)
+
+
 def may_be_zero(objective: float, bound: float, units: Units, doubt: float = 0.0) -> bool:
     """Whether the optimum could be zero, for all that an objective and a bound show."""
-    noise = doubt + 1e-12 * units.objective
+    noise = doubt + 1e-14 * units.objective
     return bound <= noise and objective >= -noise
 
 
@@ -118,11 +138,10 @@ def weigh(
         # Breaking a constraint can buy objective, at the price that its multiplier states.
         doubt += dot(broken, np.abs(alpha - form.least_slopes())[form.hard])
     size = max(abs(objective), abs(bound))
-    if size < 100 * EPSILON * terms:
-        size = terms
-    elif size <= ZERO_OBJECTIVE * units.objective and may_be_zero(objective, bound, units, doubt):
-        size = units.objective
+    negligible = size <= 1e-3 * ZERO_OBJECTIVE * units.objective  # The unit is only an estimate.
+    if size < 100 * EPSILON * terms or (negligible and may_be_zero(objective, bound, units, doubt)):
+        size = max(units.objective, terms)
     gap = (abs(objective - bound) + doubt) / size if size < np.inf else np.inf
     if not gap + violation >= 0:
-        return Certificate(np.inf, -np.inf, np.inf, np.inf)
+        return NOTHING_PROVED
     return Certificate(float(objective), float(bound), float(gap), violation)

@@ -19,6 +19,7 @@ from svmqp.numerics.arrays import (
     take_rows,
     typical,
 )
+from svmqp.rows.design import NARROW
 from svmqp.rows.form import Point, RowForm
 
 _SAMPLED_ROWS = 1000
@@ -52,12 +53,9 @@ class Units:
 
     @classmethod
     def of(cls, form: RowForm, shift: float = 0.0) -> "Units":
-        """Measure a problem, by its losses if it has any: constraints come in any units."""
-        span, losses = form.upper - form.lower, np.arange(form.size)
-        is_loss = span > 0 if form.hard is None else (span > 0) & ~form.hard
-        if is_loss.any() and not is_loss.all():
-            losses = is_loss.nonzero()[0]
-        losses, count = sample(losses, _SAMPLED_ROWS), form.penalised
+        """Measure a problem."""
+        span, count = form.upper - form.lower, form.penalised
+        losses = sample(_reference_rows(form, span), _SAMPLED_ROWS)
         some = form.design.rows(losses)
         if np.ndim(shrinkage := outlier_shrinkage(some)):
             some = scale_rows(some, np.asarray(shrinkage))
@@ -76,17 +74,20 @@ class Units:
             objective = pull**2 * _least(shares) or np.inf
         if form.curved:
             slope = min(slope or np.inf, residual / typical(form.curvature))
-        if not stiffness:  # With no norm, the cheapest row or unknown sets the scale.
-            prices = np.abs(form.cost) / np.sqrt(np.where(columns > 0, columns, 1.0))
-            per_row = np.where(span < np.inf, span, 0.0) * _lengths(form, columns, losses)[1]
-            objective = residual * _least(np.append(per_row, prices)) or np.inf
+        if not stiffness or form.hard is not None:  # The cheapest row or unknown may set the scale.
+            normed, free = _lengths(form, columns, losses)
+            lengths = np.sqrt(column_squares(form.free_columns))
+            prices = np.abs(form.cost[count:]) / np.where(lengths > 0, lengths, np.inf)
+            per_row = np.where(span < np.inf, span, 0.0) * np.maximum(normed, free)
+            objective = min(objective, residual * _least(np.append(per_row, prices)) or np.inf)
+            slope = slope or typical(prices) * (form.free > NARROW)
 
         filled = columns if columns.all() else np.where(columns > 0, columns, _least(columns) or 1)
         units = cls(residual, slope or np.inf, stiffness, objective, filled, kernel_size, shift)
         units = replace(units, objective=min(objective, units.multiplier * residual))
         if form.hard is None:
             return units
-        return units._with_constraints(form, *_lengths(form, columns, losses))
+        return units._with_constraints(form, normed, free)
 
     def _with_constraints(self, form: RowForm, normed: Floats, free: Floats) -> "Units":
         # Weak losses cannot move a function that has a norm by anything like a whole residual.
@@ -103,7 +104,8 @@ class Units:
     @property
     def multiplier(self) -> float:
         """The multiplier that one row would need on its own, if its loss allows that much."""
-        size = min(self.slope, self.residual / self.stiffness if self.stiffness else np.inf)
+        alone = self.residual / self.stiffness if self.stiffness else self.objective / self.residual
+        size = min(self.slope, alone)
         return size if size < np.inf else 1.0
 
     def multiplier_at(self, alpha: Floats) -> float:
@@ -124,6 +126,20 @@ class Units:
         if self.rows is None or self.allowances is None:
             return self
         return replace(self, rows=self.rows[rows], allowances=self.allowances[rows])
+
+
+def _reference_rows(form: RowForm, span: Floats) -> Indices:
+    """The rows that set the scale: the data's. Side constraints come in any units."""
+    has_target = form.target != 0
+    if form.hard is None and has_target.all() and span.min() > 0:
+        return np.arange(form.size)
+    is_loss = span > 0 if form.hard is None else (span > 0) & ~form.hard
+    for rows in is_loss & has_target, has_target & (span > 0), is_loss:
+        if 10 * np.count_nonzero(rows) > np.count_nonzero(is_loss) or (
+            rows.any() and not form.cost.any()
+        ):
+            return np.flatnonzero(rows)
+    return np.arange(form.size)
 
 
 def outlier_shrinkage(matrix: Matrix) -> Floats | float:
@@ -148,7 +164,7 @@ def _varying_part(form: RowForm, rows: Indices, kernel_size: float) -> float:
     gram = sum(block.take(rows).gram() for block in form.kernels)
     basis = np.linalg.qr(dense(take_rows(form.free_columns, rows)))[0]
     varying = (np.trace(gram) - np.trace(basis.T @ gram @ basis)) / (len(rows) - form.free)
-    return max(float(varying), 1e-13 * kernel_size)
+    return float(varying) if varying > 1e-13 * kernel_size else kernel_size
 
 
 def _lengths(form: RowForm, columns: Floats, losses: Indices) -> tuple[Floats, Floats]:

@@ -10,14 +10,14 @@ from svmqp.modelling.leaves import Values
 from svmqp.modelling.lowering import Lowered
 from svmqp.modelling.problem import Problem
 from svmqp.numerics.arrays import Floats
-from svmqp.proof.certificate import ZERO_OBJECTIVE, Certificate, may_be_zero
-from svmqp.rows.form import Point
+from svmqp.proof.certificate import Certificate, is_vanishing, may_be_zero
+from svmqp.rows.form import Point, RowForm
 from svmqp.rows.units import Units
 from svmqp.solving.solution import Solution, Unknowns
 
 
 def recover(
-    problem: Problem, lowered: Lowered, units: Units, point: Point, certificate: Certificate
+    problem: Problem, lowered: Lowered, units: Units, point: Point
 ) -> tuple[Unknowns, Predictor | None, Floats]:
     """The values of all unknowns, the predictor and the samples' multipliers."""
     unknowns = Unknowns(
@@ -40,16 +40,20 @@ def recover(
     function = functions[task.function.space]
     if task.origin is not None:
         function = replace(function, centre=task.origin)
-    if task.margin is not None:
-        negligible = abs(certificate.bound) <= ZERO_OBJECTIVE * units.objective
-        if negligible and may_be_zero(certificate.objective, certificate.bound, units):
-            raise NoMarginError(
-                "nu is too small for this data and kernel: the classes overlap so much that the "
-                "margin is zero (w = 0 and ρ = 0); use a larger nu"
-            )
-        if (margin := float(unknowns.evaluate(task.margin)[0])) > 0:
-            function, alpha = function.scaled(1 / margin), alpha / margin
+    if task.margin is not None and (margin := float(unknowns.evaluate(task.margin)[0])) > 0:
+        function, alpha = function.scaled(1 / margin), alpha / margin
     return unknowns, Predictor(function, task.output, task.classes), alpha
+
+
+def require_margin(form: RowForm, units: Units, point: Point, certificate: Certificate) -> None:
+    """Raise ``NoMarginError`` for a ν-classifier whose ρ could not be divided by."""
+    objective, bound = certificate.objective, certificate.bound
+    resolved = certificate.gap < 1e-3 and not may_be_zero(objective, bound, units)
+    if not resolved and is_vanishing(form, units, point.alpha, bound):
+        raise NoMarginError(
+            "nu is too small for this data and kernel: the classes overlap so much that the "
+            "margin is zero (w = 0 and ρ = 0); use a larger nu"
+        )
 
 
 def starting_point(earlier: Solution, lowered: Lowered, units: Units) -> Point:

@@ -11,13 +11,13 @@ from svmqp.formulations.primal import primal_name
 from svmqp.kernels.matrices import KernelMatrix
 from svmqp.modelling.problem import Problem
 from svmqp.numerics.validation import as_choice
-from svmqp.proof.certificate import Certificate, Proof, certify
+from svmqp.proof.certificate import NOTHING_PROVED, Certificate, Proof, certify
 from svmqp.rows.form import Point, RowForm
 from svmqp.rows.reductions import Merged, Narrowed, Rebased
 from svmqp.rows.units import Units
 from svmqp.solving.backend import Backend, Stop
 from svmqp.solving.options import Options
-from svmqp.solving.recovery import recover, starting_point
+from svmqp.solving.recovery import recover, require_margin, starting_point
 from svmqp.solving.registry import get_backend
 from svmqp.solving.runner import Runner
 from svmqp.solving.solution import Solution, Status
@@ -140,8 +140,10 @@ def run(
             point, certificate = (_in_parts if in_parts else _whole)(form, units, runner, start)
     except InfeasibleError as error:
         raise InfeasibleError(_why_infeasible(problem, str(error))) from None
+    if problem.task is not None and problem.task.margin is not None:
+        require_margin(form, units, point, certificate)
     unknowns, predictor, alpha = recover(
-        problem, lowered, units, narrowed.undo(rebased.undo(point)), certificate
+        problem, lowered, units, narrowed.undo(rebased.undo(point))
     )
     solution = Solution(
         status_of(certificate.error, runner),
@@ -194,7 +196,11 @@ def _whole(
         runner.claim = Stop.SOLVED
         return known.point, known.certificate
     proof = solve_whole(form, units, runner, tol, start)
-    if not isinstance(proof, Proof) or not proof.better_than(known):
+    if (
+        not isinstance(proof, Proof)
+        or proof.certificate is NOTHING_PROVED
+        or not proof.better_than(known)
+    ):
         proof = known or certify(form, units, form.origin())
     return proof.point, proof.certificate
 

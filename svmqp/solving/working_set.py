@@ -12,7 +12,7 @@ import numpy as np
 
 from svmqp.numerics.arrays import Floats, dot
 from svmqp.numerics.limits import COMPILE_FROM
-from svmqp.proof.certificate import Proof, certify, weigh
+from svmqp.proof.certificate import Proof, certify, is_lost_in_rounding, is_vanishing, weigh
 from svmqp.proof.diagnosis import require_solvable
 from svmqp.proof.multipliers import make_feasible
 from svmqp.proof.polish import polish, snap
@@ -45,7 +45,7 @@ def solve_by_working_sets(
             rounds.schedule.grow()  # Rounding can keep the running estimate from coming true.
         best = proof if proof.better_than(best) else best
     # Multipliers are on their bounds already, so polishing only adds digits.
-    wanted = best.error > tol or form.size <= COMPILE_FROM
+    wanted = (best.error > tol and not rounds.hopeless) or form.size <= COMPILE_FROM
     if runner.options.polish and wanted and not runner.out_of_time():
         best = polish(form, units, best, tol)
     if best.error > tol and not runner.exhausted():
@@ -60,11 +60,15 @@ class _Rounds:
     def __init__(self, form: RowForm, units: Units, runner: Runner) -> None:
         self._form, self._units, self._runner = form, units, runner
         self.schedule = Schedule(form, runner.backend.capabilities.working_rows)
-        self._certificate_time = 0.0
+        self._certificate_time, self.hopeless = 0.0, False
 
     def are_over(self) -> bool:
         """Whether a limit is reached, with time left for the certificate, or nothing helps."""
-        return self.schedule.given_up or self._runner.exhausted(self._certificate_time)
+        return (
+            self.hopeless
+            or self.schedule.given_up
+            or self._runner.exhausted(self._certificate_time)
+        )
 
     def descend(self, point: Point, residual: Floats | None) -> Point:
         """Rounds from a feasible point, until it is time for a fresh certificate."""
@@ -75,6 +79,7 @@ class _Rounds:
         goal, count = 0.7 * self._runner.options.tol, 0
         if form.kernels:
             schedule.restart(error)
+            self._look_ahead(Point(alpha, x), _bound_at_origin(step))
         while True:
             pressures, count = Pressures(step, units), count + 1
             keep = None if count % 2 else pressures.in_play(4 * schedule.new_rows)
@@ -99,8 +104,18 @@ class _Rounds:
             error = _estimated_error(step, units)
             self._runner.report(error, Point(alpha, x))
             schedule.note(error, bool(change.any()))
+            if count % 4 == 0:
+                self._look_ahead(Point(alpha, x), _bound_at_origin(step))
             if error <= goal or self.are_over():
                 return Point(alpha, x)
+
+    def _look_ahead(self, point: Point, bound: float) -> None:
+        """Note whether float64 could no longer prove whatever further rounds would reach."""
+        form, units = self._form, self._units
+        lost = self._runner.options.tol <= 1e-6 and is_lost_in_rounding(form, units, point, bound)
+        self.hopeless = bool(point.alpha.any()) and (
+            lost or is_vanishing(form, units, point.alpha, bound)
+        )
 
     def _updated(self, step: RowForm, move: Point, alpha: Floats) -> RowForm:
         """The step form after a move. Its cost tells how long the certificate will take."""

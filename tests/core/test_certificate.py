@@ -64,3 +64,19 @@ def test_one_wild_row_is_solved(scale):
     solution = solved(sq.classification(X, y))
     loss = np.maximum(1 - y * (X @ solution.w + solution.b), 0).sum()
     assert solution.objective == pytest.approx(solution.w @ solution.w / 2 + loss, rel=1e-6)
+
+
+@pytest.mark.parametrize("rows", [200, 3000])
+def test_a_nu_below_the_noise_is_named(rows):
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(rows, 2)), random.random(rows) > 0.5
+    with pytest.raises(sq.InputError, match="nu is too small"):
+        sq.solve(sq.nu_classification(X, y, 0.3, kernel=sq.RBF(0.1)))
+
+
+def test_a_hard_margin_beyond_float64_is_not_proved_and_not_garbage():
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(300, 2)), random.random(300) > 0.5
+    solution = sq.solve(sq.classification(X, y, np.inf, kernel=sq.RBF(0.1)))
+    assert solution.status == "inaccurate"
+    assert 0 <= solution.objective < np.inf
