@@ -101,14 +101,18 @@ def _cost_of_rounding(form: RowForm, residual: Floats, rounding: float) -> float
 def is_vanishing(form: RowForm, units: Units, alpha: Floats, bound: float) -> bool:
     """Whether a ν model's bound shows that its margin is zero, or too narrow to resolve."""
     support = np.count_nonzero(alpha) if form.kernels else 0.1
-    return not form.target.any() and abs(bound) <= 10 * ZERO_OBJECTIVE * support * units.objective
+    return (
+        not form.target.any()
+        and abs(bound - form.offset) <= 10 * ZERO_OBJECTIVE * support * units.objective
+    )
 
 
-def is_lost_in_rounding(form: RowForm, units: Units, point: Point, bound: float) -> bool:
+def is_lost_in_rounding(form: RowForm, units: Units, point: Point) -> bool:
     """Whether the multipliers have grown so large that rounding alone rules out a gap of 1e-6."""
     if form.hard is not None and units.rounding(form, point) > 1e-6 * units.residual:
         return True
-    return EPSILON * sum(k.term_size(point.alpha) for k in form.kernels) > 3e-6 * abs(bound)
+    doubt = EPSILON * sum(block.term_size(point.alpha) for block in form.kernels)
+    return doubt > 3e-6 * units.residual * float(np.abs(point.alpha).sum())
 
 
 def may_be_zero(objective: float, bound: float, units: Units, doubt: float = 0.0) -> bool:

@@ -112,7 +112,7 @@ class _Rounds:
     def _look_ahead(self, point: Point, bound: float) -> None:
         """Note whether float64 could no longer prove whatever further rounds would reach."""
         form, units = self._form, self._units
-        lost = self._runner.options.tol <= 1e-6 and is_lost_in_rounding(form, units, point, bound)
+        lost = self._runner.options.tol <= 1e-6 and is_lost_in_rounding(form, units, point)
         self.hopeless = bool(point.alpha.any()) and (
             lost or is_vanishing(form, units, point.alpha, bound)
         )
