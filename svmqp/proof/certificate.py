@@ -80,6 +80,12 @@ def certify(form: RowForm, units: Units, point: Point) -> Proof:
             norms = kernel_norms + 0.5 * dot(implied, form.penalty[: form.penalised] * implied)
             bound = form.row_value(alpha, form.target) - norms + form.offset
             bound -= dot(np.abs(imbalance(form, alpha)), np.abs(free))
+        if (
+            bound < form.offset
+            and not form.cost.any()
+            and form.lower.max() <= 0 <= form.upper.min()
+        ):
+            bound = form.offset  # What multipliers of zero prove.
         terms = abs(form.offset) + kernel_norms + dot(np.abs(form.cost), np.abs(point.x))
         doubt = EPSILON * sum(block.term_size(alpha) for block in form.kernels)
         doubt += _cost_of_rounding(form, residual, units.rounding(form, point))

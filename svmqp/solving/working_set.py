@@ -135,13 +135,16 @@ class _Rounds:
         found = solve_whole(part, units, runner, tol, part.origin(), size, partial=True)
         if not isinstance(found, Proof):
             return found
-        if found.error > tol and found.certificate.bound < _bound_at_origin(part):
+        before, reached = _bound_at_origin(part), found.certificate.bound
+        if found.error > tol and reached < before:
             return None
         step = found.point.alpha
         if runner.options.polish and ((step == part.lower) | (step == part.upper)).any():
             return found.point
-        step, x = snap(part, units, found)
-        return Point(make_feasible(part, step, size or units.multiplier)[0], x)
+        # Without exact bounds every row would stay free, so they are worth part of the gain.
+        snapped = certify(part, units, snap(part, units, found))
+        keeps_gain = snapped.certificate.bound >= 0.5 * (before + reached) or snapped.error <= tol
+        return snapped.point if keeps_gain else found.point
 
 
 def _bound_at_origin(step: RowForm) -> float:
