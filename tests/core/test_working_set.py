@@ -53,7 +53,7 @@ def test_no_gram_matrix_is_formed_to_fit_or_to_predict():
 
 @pytest.mark.parametrize("as_kernel", ["precomputed", "callable"])
 def test_a_users_kernel_is_served_in_parts(as_kernel):
-    X, y = labelled(2200)
+    X, y = labelled(2600)
     data, kernel = (
         (RBF(X, X), sq.Precomputed()) if as_kernel == "precomputed" else (X, lambda A, B: RBF(A, B))
     )
