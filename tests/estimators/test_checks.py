@@ -1,3 +1,5 @@
+from dataclasses import dataclass
+
 import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -5,18 +7,25 @@ import svmqp as sq
 from svmqp.estimators import SVC, SVR, CustomSVM, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
 
 
-def classifier(X, y, C=1.0, sample_weight=None):
-    f = sq.Function(sq.RBF(0.5))
-    return sq.Problem(sq.squared_norm(f) + C * sq.hinge(y * f(X), weights=sample_weight))
+# A function's repr holds its address, which would give each pytest worker different test names.
+@dataclass(frozen=True)
+class Classifier:
+    def __call__(self, X, y, C=1.0, sample_weight=None):
+        f = sq.Function(sq.RBF(0.5))
+        return sq.Problem(sq.squared_norm(f) + C * sq.hinge(y * f(X), weights=sample_weight))
 
 
-def regressor(X, y, C=1.0, sample_weight=None):
-    f = sq.Function()
-    return sq.Problem(sq.squared_norm(f) + C * sq.huber(y - f(X), 1.0, weights=sample_weight))
+@dataclass(frozen=True)
+class Regressor:
+    def __call__(self, X, y, C=1.0, sample_weight=None):
+        f = sq.Function()
+        return sq.Problem(sq.squared_norm(f) + C * sq.huber(y - f(X), 1.0, weights=sample_weight))
 
 
-def ball(X, nu=0.3, sample_weight=None):
-    return sq.one_class(X, nu, kernel=sq.RBF(0.5), sample_weight=sample_weight)
+@dataclass(frozen=True)
+class Ball:
+    def __call__(self, X, nu=0.3, sample_weight=None):
+        return sq.one_class(X, nu, kernel=sq.RBF(0.5), sample_weight=sample_weight)
 
 
 @pytest.mark.filterwarnings("ignore:class . against class")
@@ -29,9 +38,9 @@ def ball(X, nu=0.3, sample_weight=None):
         OneClassSVM(),
         LinearSVC(),
         LinearSVR(),
-        CustomSVM(classifier),
-        CustomSVM(regressor, task="regression"),
-        CustomSVM(ball, task="outliers"),
+        CustomSVM(Classifier()),
+        CustomSVM(Regressor(), task="regression"),
+        CustomSVM(Ball(), task="outliers"),
     ]
 )
 def test_scikit_learn_check(estimator, check):
