@@ -41,6 +41,7 @@ def optimise_pairs(
     goal = max(_PROGRESS * violation, 1e-2 * settings.tol) if settings.partial else 3 * settings.tol
     affordable, steps = form.size * max(100, form.size // 4), 0
     allowed = min(settings.max_iter or affordable, affordable)
+    between_looks = 200 if settings.time_limit else 20_000  # At the clock, or for Ctrl-C.
     while True:
         if violation <= goal:
             error = 0.0 if settings.partial else dual.error()
@@ -51,7 +52,7 @@ def optimise_pairs(
             return None
         if steps >= allowed or (steps and time.perf_counter() > deadline):
             return Answer(Stop.LIMIT, dual.iterate(), steps, on_bounds=True)
-        taken, violation = dual.step(goal, min(allowed - steps, 20_000))
+        taken, violation = dual.step(goal, min(allowed - steps, between_looks))
         steps += max(taken, 1)
 
 
