@@ -28,6 +28,7 @@ from svmqp.rows.form import WHOLE_QP_ADVICE, Groups, Point, RowForm
 _BLOCKED = -1e300
 _PROGRESS = 0.1  # A working set is left once its worst violation has fallen to this share.
 _BURST = 32  # Steps within one equality constraint before the next has its turn.
+_OVERSHOOT = 1.4  # Over-relaxation, which saves about a quarter of the steps.
 _LANE_NUMBERS = np.arange(WIDTH, dtype=np.float64)
 
 
@@ -228,8 +229,8 @@ def _steps(
                     j = _partner(gradient, values, diagonal, i, row_i, may_fall, 1.0)
                     bend = diagonal[i] + diagonal[j] - 2 * values[row_i + j]
                     room_i, room_j = upper[i] - alpha[i], alpha[j] - lower[j]
-                    wanted = (highest - gradient[j]) / max(bend, 1e-14 * diagonal[i] + 1e-100)
-                    up = down = min(wanted, room_i, room_j)
+                    exact = (highest - gradient[j]) / max(bend, 1e-14 * diagonal[i] + 1e-100)
+                    up = down = min(_OVERSHOOT * exact, room_i, room_j)
                     new_i = upper[i] if room_i <= up * (1 + 1e-14) else alpha[i] + up
                     new_j = lower[j] if room_j <= up * (1 + 1e-14) else alpha[j] - up
                 alpha[i], alpha[j] = new_i, new_j
