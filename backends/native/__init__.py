@@ -10,7 +10,6 @@ import numpy as np
 
 from svmqp.backend import Answer, Backend, Capabilities, Iterate, Program, Settings, Stop
 from svmqp.formulations.dual import Dual
-from svmqp.numerics.limits import COMPILE_FROM
 from svmqp.proof.multipliers import make_feasible
 from svmqp.rows.design import NARROW
 from svmqp.rows.form import RowForm
@@ -74,7 +73,7 @@ def _passes_per_newton_solve(form: RowForm) -> float:
 
 
 def _suits_pairs(form: RowForm) -> bool:
-    large = any(block.matrix.size > COMPILE_FROM for block in form.kernels)
+    large = any(block.matrix.is_large for block in form.kernels)
     return large and form.free <= NARROW and form.groups is not None
 
 

@@ -29,6 +29,11 @@ class KernelMatrix(ABC):
     size: int
     diagonal: Floats
 
+    @property
+    def is_large(self) -> bool:
+        """Whether its data has enough samples to be worth a wait for the compiler."""
+        return self.size > COMPILE_FROM
+
     @abstractmethod
     def block(self, points: Indices, scale: Floats | None = None) -> Floats:
         """A new array of the principal block, multiplied by ``scale`` on both sides."""

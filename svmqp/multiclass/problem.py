@@ -119,7 +119,7 @@ class MulticlassProblem:
         memory: KernelMemory = {}
         for sample in problem.structure.samples.values():
             if gram is not None:
-                memory[sample.matrix] = KnownMatrix(sample.matrix, gram)
+                memory[sample.matrix] = KnownMatrix(sample.matrix, gram, len(self.points))
             elif not self.by_pairs:
                 self._common = self._common or sample.matrix.for_one_solve()
                 memory[sample.matrix] = self._common
