@@ -1,7 +1,7 @@
 """svmqp's own solvers, in NumPy, SciPy and Numba.
 
 The choice among them depends on the problem alone, so results repeat, and small problems always
-take the interior point method, which needs no compiler.
+take a Newton method, which needs no compiler.
 """
 
 from dataclasses import replace
@@ -15,12 +15,14 @@ from svmqp.rows.design import NARROW
 from svmqp.rows.form import RowForm
 
 from .interior import interior_point
+from .proximal import follow_springs
 
 _LARGEST_FACTOR = 8000
+_LARGEST_SPRUNG = 1300
 
 
 class NativeBackend(Backend):
-    """Pairs of multipliers for kernels, coordinates for wide linear data, else interior points."""
+    """Pairs or springs for kernels, coordinates for wide linear data, else interior points."""
 
     name, package = "native", "svmqp"
     capabilities = Capabilities(time_limit=True, warm_start=True, working_rows=448, tol_ratio=0.5)
@@ -32,11 +34,15 @@ class NativeBackend(Backend):
         if form.free > 50:
             return super().wants_working_set(form)
         if form.kernels:
-            return form.size > (2500 if _suits_pairs(form) else 450)
+            return form.size > (2500 if _suits_pairs(form) else _LARGEST_SPRUNG)
         return form.is_tall and form.size > 1200 and not _suits_coordinates(form)
 
     def solve(self, program: Program, settings: Settings) -> Answer:
-        answer = _first_order(program.form, settings) if isinstance(program, Dual) else None
+        answer = None
+        if isinstance(program, Dual) and _suits_springs(program.form):
+            answer = follow_springs(program, settings)
+        elif isinstance(program, Dual):
+            answer = _first_order(program.form, settings)
         # Two more steps cost less than a wrong guess at which multipliers are on a bound.
         ratio = 0.002 if settings.partial else 0.05
         return answer or interior_point(program, replace(settings, tol=ratio * settings.tol))
@@ -75,6 +81,12 @@ def _passes_per_newton_solve(form: RowForm) -> float:
 def _suits_pairs(form: RowForm) -> bool:
     large = any(block.matrix.is_large for block in form.kernels)
     return large and form.free <= NARROW and form.groups is not None
+
+
+def _suits_springs(form: RowForm) -> bool:
+    has_dense_dual = bool(form.kernels) or form.penalised >= form.size
+    compiled = _suits_pairs(form) or _suits_coordinates(form)
+    return has_dense_dual and not compiled and form.free <= NARROW and form.size <= _LARGEST_SPRUNG
 
 
 def _suits_coordinates(form: RowForm) -> bool:

@@ -24,6 +24,20 @@ SaddleSolver = Callable[[Floats, Floats], tuple[Floats, Floats]]
 _LARGEST_DENSE = 1000
 
 
+def dense_saddle_solver(hessian: Floats, theta: Floats, side: Floats) -> SaddleSolver:
+    """Factor ``[[hessian + diag(theta), side], [sideᵀ, 0]]`` through its Schur complement."""
+    solve_rows, width = cholesky_solver(hessian, theta), side.shape[1]
+    spread = solve_rows(side[:, 0])[:, None] if width == 1 else solve_rows(side)
+    solve_side = cholesky_solver(side.T @ spread, np.zeros(width))
+
+    def solve(a: Floats, b: Floats) -> tuple[Floats, Floats]:
+        step = solve_rows(a)
+        dx = solve_side(step @ side - b)
+        return step - spread @ dx, dx
+
+    return solve
+
+
 def sparse_saddle_solver(top: Matrix, side: Matrix, bottom: Floats) -> SaddleSolver:
     """Factor ``[[top, side], [sideᵀ, −diag(bottom)]]`` as a sparse matrix."""
     from scipy.sparse.linalg import splu
@@ -106,21 +120,15 @@ class SaddleSystem:
 
     def _by_rows(self, theta: Floats) -> SaddleSolver:
         form, count = self._form, self._form.penalised
-        solve_rows = cholesky_solver(self.hessian, theta)
-        free, penalty = dense(form.free_columns), form.penalty[:count]
-        spread = solve_rows(free[:, 0])[:, None] if form.free == 1 else solve_rows(free)
-        solve_free = cholesky_solver(free.T @ spread, np.zeros(form.free))
+        solve_free = dense_saddle_solver(self.hessian, theta, dense(form.free_columns))
+        if not count:
+            return solve_free
+        design, penalty = form.penalised_design, form.penalty[:count]
 
         def solve(a: Floats, b: Floats) -> tuple[Floats, Floats]:
-            if count:
-                a = a + form.penalised_design.times(b[:count] / penalty)
-            step = solve_rows(a)
-            dx = solve_free(step @ free - b[count:])
-            step = step - spread @ dx
-            if count:
-                weights = (form.penalised_design.transposed_times(step) - b[:count]) / penalty
-                dx = np.concatenate([weights, dx])
-            return step, dx
+            step, dx = solve_free(a + design.times(b[:count] / penalty), b[count:])
+            weights = (design.transposed_times(step) - b[:count]) / penalty
+            return step, np.concatenate([weights, dx])
 
         return solve
 

@@ -15,6 +15,7 @@ from svmqp.numerics.factors import cholesky_solver
 from svmqp.rows.design import Design
 from svmqp.rows.form import Point, RowForm
 from svmqp.rows.units import Units
+from svmqp.rows.zones import Line, advance, clipped
 
 _NARROWING = 0.25
 _THINNING = 8
@@ -140,8 +141,9 @@ class _Smoothed:
             moved = self._play.design.times(step)
             spread = _root_mean_square(moved)
             longest = min(self._reach / spread, 1e3) if spread else 1.0
-            line = dot(smooth_part, step), dot(step, penalty * step), moved
-            length, alpha = self._advance(*line, slope, longest)
+            line = Line(moved, dot(smooth_part, step), dot(step, penalty * step), slope)
+            bounds = self._play.lower, self._play.upper
+            length, self._wanted, alpha = advance(line, self._wanted, self._give, *bounds, longest)
             self.x, self._residual = self.x + length * step, self._residual - length * moved
             if length < 0.3:  # Some direction has too few rows inside to hold it.
                 self._damping = min(max(10 * self._damping, 1e-5), 0.1)
@@ -161,30 +163,6 @@ class _Smoothed:
                 break
         self._alpha[self._play.rows] = alpha
         return np.asarray(alpha == self._wanted)
-
-    def _advance(
-        self, pull: float, stiffness: float, moved: Floats, initial: float, longest: float
-    ) -> tuple[float, Floats]:
-        """Move along a line until the objective's slope has lost most of its initial size."""
-        shift = moved * self._give
-        low, low_slope, high, high_slope, length = 0.0, initial, np.inf, np.inf, min(longest, 1.0)
-        for trial in range(30):
-            wanted = self._wanted - length * shift
-            alpha = self._clipped(wanted)
-            slope = pull + length * stiffness - dot(alpha, moved)
-            if abs(slope) <= -0.2 * initial or (slope < 0 and length == longest) or trial == 29:
-                break
-            if slope < 0:
-                low, low_slope = length, slope
-            else:
-                high, high_slope = length, slope
-            if high == np.inf:
-                length = min(length / max(1 - slope / initial, 0.1), longest)
-            else:
-                share = low_slope / (low_slope - high_slope)
-                length = low + (high - low) * min(max(share, 0.1), 0.9 if trial < 2 else 0.5)
-        self._wanted = wanted
-        return length, alpha
 
     def _rest(self, alpha: Floats, reach: float) -> Floats:
         """Hold the rows further than ``reach`` from their zone, if that is worth a copy."""
@@ -210,8 +188,7 @@ class _Smoothed:
         return alpha[keep]
 
     def _clipped(self, values: Floats) -> Floats:
-        clipped = np.maximum(values, self._play.lower)
-        return np.minimum(clipped, self._play.upper, out=clipped)
+        return clipped(values, self._play.lower, self._play.upper)
 
     def _newton_step(self, inside: Mask, gradient: Floats) -> Floats:
         design, count, known = self._play.design, np.count_nonzero(inside), self._hessian
