@@ -61,7 +61,7 @@ class _Springs:
     @property
     def are_weakest(self) -> bool:
         """Whether weaker springs would be lost in rounding."""
-        return self._theta == self._weakest
+        return bool(self._theta == self._weakest)
 
     def retie(self, weakening: float) -> None:
         """Move the centre to the multipliers, and weaken the springs."""
