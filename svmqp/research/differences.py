@@ -100,9 +100,9 @@ class Yardstick:
             return
         allowed = 2 * (gaps / room[pinned] + np.sqrt(2 * gaps * form.curvature[pinned]))
         allowed += 1e3 * _ROUNDING * (units.residual + np.abs(form.target[pinned]))
-        if units.rows is not None:
+        if units.allowances is not None:
             broken = solution.certificate.violation + self._reference.certificate.violation
-            allowed += _MARGIN * broken * units.rows[pinned]
+            allowed += _MARGIN * broken * units.allowances[pinned]
         step = (self._residuals_of(solution) - self._residuals)[pinned]
         # Where the gaps allow more than a typical residual, nothing is fixed to speak of.
         if (fixed := allowed < units.residual).any():
