@@ -1,4 +1,4 @@
-"""Problems large enough for the compiled methods, against LIBSVM, LIBLINEAR and Clarabel."""
+"""Each method of the native backend, against LIBSVM, LIBLINEAR and Clarabel."""
 
 import math
 
@@ -93,6 +93,20 @@ def test_every_family_reaches_cvxopts_objective(model, data, options):
     problem = MODELS[model](*data(), **options)
     expected = solved(problem, backend="cvxopt", working_set=False).objective
     assert solved(problem, backend="native").objective == pytest.approx(expected, rel=2e-6)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_small_kernel_models_reach_clarabels_objective_unpolished(model):
+    problem = MODELS[model](*labelled(150), kernel=RBF)
+    expected = solved(problem, backend="clarabel", tol=1e-9).objective
+    assert solved(problem, polish=False).objective == pytest.approx(expected, rel=1e-6)
+
+
+def test_a_small_kernel_model_has_libsvms_support_unpolished():
+    X, y = labelled(150)
+    solution = solved(sq.classification(X, y, 5, kernel=RBF), polish=False, tol=1e-12)
+    peer = svm.SVC(C=5, gamma=0.1, tol=1e-9).fit(X, y)
+    assert solution.alpha.nonzero()[0].tolist() == sorted(peer.support_)
 
 
 @pytest.mark.parametrize("data", [lambda: labelled(20_000), text_like], ids=["tall", "wide"])

@@ -84,6 +84,16 @@ def test_pairs_on_many_features_equal_libsvm():
     assert_allclose(-values, libsvm.decision_function(wide), atol=1e-5)
 
 
+def test_small_pairs_of_large_data_equal_libsvm():
+    many, labels = make_blobs(800, 3, centers=8, cluster_std=3, random_state=0)
+    solution = solve_multiclass(
+        MulticlassProblem(sq.classification, many, labels, kernel=RBF), tol=1e-10
+    )
+    libsvm = svm.SVC(gamma=0.05, tol=1e-9, decision_function_shape="ovo").fit(many, labels)
+    assert solution.status == "optimal"
+    assert_allclose(-solution.predictor.model_values(NEW), libsvm.decision_function(NEW), atol=1e-4)
+
+
 def test_threads_change_neither_results_nor_errors(monkeypatch):
     problem = MulticlassProblem(sq.classification, X, y, kernel=RBF)
     in_turn = solve_multiclass(problem)

@@ -63,6 +63,10 @@ def test_working_sets_end_on_degenerate_data(family, kernel, trait):
     assert_working_sets_agree(Case(family, kernel, trait, rows=80).problem(), "clarabel")
 
 
+def test_a_broken_equality_is_allowed_for_in_the_unit_of_its_violation():
+    assert_agreement(Case("custom", "linear", "outliers", rows=9, features=4, seed=4139).problem())
+
+
 def test_a_share_of_the_sweep_finds_no_fault():
     outcomes = [
         (outcome, solver, case, why)
