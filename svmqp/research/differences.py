@@ -22,7 +22,6 @@ from svmqp.numerics.arrays import Floats
 from svmqp.plain.solve import QPSolution
 from svmqp.proof.certificate import ZERO_OBJECTIVE
 from svmqp.rows.reductions import Rebased
-from svmqp.rows.units import Units
 from svmqp.solving.solution import Solution
 
 _ROUNDING = 1e-12
@@ -67,7 +66,7 @@ class Yardstick:
 
     def __init__(self, problem: Problem, reference: Solution) -> None:
         self._structure, self._lowered = problem.structure, problem.lower()
-        self._units = Units.of(Rebased(self._lowered.form).form)
+        self._units = Rebased(self._lowered.form).units
         self._reference = reference
         self._residuals = self._residuals_of(reference)
         self._normed = {

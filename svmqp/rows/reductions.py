@@ -56,7 +56,10 @@ class Rebased:
         self._largest_shift = 0.0
         if 0 < form.free <= NARROW:
             form = self._centre_targets(self._separate(form))
-        self.form, self.units = form, Units.of(form, self._largest_shift)
+        # SVDD pays for its shift. On rows of one length, what is left of its targets is noise.
+        paid = form.cost[self._first :] * self._shift
+        pulled = bool(abs(paid.sum()) > 0.5 * np.abs(paid).sum())
+        self.form, self.units = form, Units.of(form, self._largest_shift, pulled=pulled)
 
     def _separate(self, form: RowForm) -> RowForm:
         if form.groups is not None:

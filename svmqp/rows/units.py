@@ -52,8 +52,8 @@ class Units:
     allowances: Floats | None = None
 
     @classmethod
-    def of(cls, form: RowForm, shift: float = 0.0) -> "Units":
-        """Measure a problem."""
+    def of(cls, form: RowForm, shift: float = 0.0, *, pulled: bool = False) -> "Units":
+        """Measure a problem. If it is ``pulled``, its costs move it however small its targets."""
         span, count = form.upper - form.lower, form.penalised
         losses = sample(_reference_rows(form, span), _SAMPLED_ROWS)
         some = form.design.rows(losses)
@@ -65,12 +65,12 @@ class Units:
         stiffness, objective = float(shares.sum()) + kernel_size, np.inf
         slope, residual = typical(span[losses]), typical(np.abs(form.target[losses]))
 
-        if not residual:  # Then the scale comes from what pulls on the model, as in ν models.
+        if pulled or not residual:  # Then the scale comes from the costs, as in ν models.
             shares = np.append(shares, _varying_part(form, sample(losses, 16), kernel_size))
             stiffness, costs = float(shares.sum()), np.abs(form.cost)
             pull = _least(np.append(costs[count:], slope)) or typical(np.abs(form.upper))
             pull = pull or typical(costs)
-            residual = pull * stiffness or typical(np.abs(form.target)) or 1.0
+            residual = max(residual, pull * stiffness) or typical(np.abs(form.target)) or 1.0
             objective = pull**2 * _least(shares) or np.inf
         if form.curved:
             slope = min(slope or np.inf, residual / typical(form.curvature))

@@ -130,6 +130,22 @@ def test_only_samples_at_their_bound_are_outliers(family):
     assert solution.predict([X.mean(axis=0), X[0] + 50]).tolist() == [1, -1]
 
 
+@pytest.mark.parametrize("noise", [0, 1e-13, 1e-7])
+@pytest.mark.parametrize(("backend", "working_set"), [("native", True), ("osqp", False)])
+def test_a_ball_around_rows_of_one_length_is_libsvms_one_class_model(noise, backend, working_set):
+    random = np.random.default_rng(0)
+    rows = random.normal(1, size=(200, 40))
+    rows *= (1 + noise * random.normal(size=(200, 1))) / np.linalg.norm(rows, axis=1)[:, None]
+    kernel, arguments = KERNELS["poly"]
+    solution = solved(
+        sq.svdd(rows, 1 / 20, kernel=kernel), backend=backend, working_set=working_set
+    )
+    libsvm = svm.OneClassSVM(nu=0.1, tol=1e-10, **arguments).fit(rows)
+    assert_allclose(
+        10 * solution.decision_function(rows), libsvm.decision_function(rows), atol=1e-4
+    )
+
+
 def test_a_linear_ball_far_from_the_origin_keeps_the_coordinates_of_its_data():
     square = np.array([[0, 0], [2, 0], [0, 2], [2, 2]]) + 1e3
     ball = sq.svdd(square, math.inf)
