@@ -26,7 +26,6 @@ from svmqp.numerics.limits import require_memory
 from svmqp.rows.form import WHOLE_QP_ADVICE, Groups, Point, RowForm
 
 _BLOCKED = -1e300
-_PROGRESS = 0.1  # A working set is left once its worst violation has fallen to this share.
 _BURST = 32  # Steps within one equality constraint before the next has its turn.
 _OVERSHOOT = 1.4  # Over-relaxation, which saves about a quarter of the steps.
 _LANE_NUMBERS = np.arange(WIDTH, dtype=np.float64)
@@ -39,7 +38,9 @@ def optimise_pairs(
     deadline = time.perf_counter() + (settings.time_limit or np.inf)
     dual = _PaddedDual(form, groups, start)
     _, violation = dual.step(np.inf, 0)
-    goal = max(_PROGRESS * violation, 1e-2 * settings.tol) if settings.partial else 3 * settings.tol
+    goal = 3 * settings.tol
+    if settings.partial:
+        goal = max(_enough_progress(form, start) * violation, 1e-2 * settings.tol)
     affordable, steps = form.size * max(100, form.size // 4), 0
     allowed = min(settings.max_iter or affordable, affordable)
     between_looks = 200 if settings.time_limit else 20_000  # At the clock, or for Ctrl-C.
@@ -55,6 +56,14 @@ def optimise_pairs(
             return Answer(Stop.LIMIT, dual.iterate(), steps, on_bounds=True)
         taken, violation = dual.step(goal, min(allowed - steps, between_looks))
         steps += max(taken, 1)
+
+
+def _enough_progress(form: RowForm, start: Floats) -> float:
+    """The share of its worst violation at which a working set is left.
+
+    One that is full of free rows leaves others out, whose moves would undo any finer work.
+    """
+    return 0.3 if ((start > form.lower) & (start < form.upper)).mean() > 0.7 else 0.1
 
 
 class _PaddedDual:

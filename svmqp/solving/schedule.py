@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from svmqp.numerics.arrays import Indices
+from svmqp.numerics.arrays import Indices, Mask
 from svmqp.rows.form import RowForm
 from svmqp.solving.selection import Pressures
 
-LARGEST_WORKING_SET = 4096
-"""The most rows in a kernel sub-problem, whose dense matrix then takes 134 MB."""
+LARGEST_WORKING_SET = 5000
+"""The most rows in a kernel sub-problem, whose dense matrix then takes 200 MB."""
 
 
 class Schedule:
@@ -43,11 +43,16 @@ class Schedule:
         rows = (
             kept | pressures.strongest(self.new_rows, ~kept, varied=not self._is_tall)
         ).nonzero()[0]
-        if self.new_rows >= len(active) or not len(rows):
+        if self.new_rows >= len(active) or not len(rows) or self._is_best_whole(pressures.free):
             rows = np.arange(len(active))
         self._chosen[:] = False
         self._chosen[active[rows]] = True
         return rows
+
+    def _is_best_whole(self, free: Mask) -> bool:
+        """Whether so many rows are free that rounds would go over the same ones again and again."""
+        fits = not self._is_tall and len(free) <= min(self._largest, 11 * self.new_rows)
+        return fits and np.count_nonzero(free) > max(len(free) / 4, 1.5 * self.new_rows)
 
     def note(self, error: float, moved: bool) -> None:
         """Take account of a round."""

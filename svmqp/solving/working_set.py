@@ -88,7 +88,7 @@ class _Rounds:
                 pressures = Pressures(step, units)
             rows = schedule.choose(pressures, active)
             part, at = step.take(rows), active[rows]
-            move = self._solve(part, units.take(rows), alpha[at], error)
+            move = self._solve(part, units.take(rows), alpha[at], error, len(rows) == step.size)
             if move is None:
                 schedule.grow()
                 return Point(alpha, x)
@@ -126,13 +126,19 @@ class _Rounds:
             self._certificate_time = per_value * self._form.size * np.count_nonzero(alpha)
         return step
 
-    def _solve(self, part: RowForm, units: Units, alpha: Floats, error: float) -> Point | None:
-        """A step for the working set that does not lower the dual bound, or None."""
+    def _solve(
+        self, part: RowForm, units: Units, alpha: Floats, error: float, is_all: bool
+    ) -> Point | None:
+        """A step for the working set that does not lower the dual bound, or None.
+
+        With ``is_all`` no other row is in play, so it is solved to the end.
+        """
         runner, tol = self._runner, 0.25 * self._runner.options.tol
-        if not self._form.is_tall:
+        is_last = is_all and bool(self._form.kernels)
+        if not self._form.is_tall and not is_last:
             tol = max(tol, 0.01 * min(error, _estimated_error(part, units), 1e-2))
         size = units.multiplier_at(alpha) if alpha.any() else None
-        found = solve_whole(part, units, runner, tol, part.origin(), size, partial=True)
+        found = solve_whole(part, units, runner, tol, part.origin(), size, partial=not is_last)
         if not isinstance(found, Proof):
             return found
         before, reached = _bound_at_origin(part), found.certificate.bound
