@@ -20,7 +20,7 @@ CACHE_BYTES = 400_000_000
 CHECKED_WHOLE = 3000
 """A user's kernel on more points than this is checked on a sample and on each block formed."""
 
-_WORTH_CACHING = 100  # Multiplications that take as long as storing a value and reading it back.
+_STORING, _READING = 60, 40  # The multiplications that take as long as that does for one value.
 
 
 class KernelMatrix(ABC):
@@ -54,8 +54,8 @@ class KernelMatrix(ABC):
         """A way for compiled code to compute single rows of ``block``, if that is cheap."""
         return None
 
-    def for_one_solve(self) -> "KernelMatrix":
-        """The same matrix, free to remember values for as long as it is kept."""
+    def for_solves(self, count: int) -> "KernelMatrix":
+        """The same matrix, free to remember values for as long as ``count`` solves keep it."""
         return self
 
 
@@ -141,8 +141,8 @@ class ComputedMatrix(KernelMatrix):
     def row_source(self, points: Indices, scale: Floats) -> Any:
         return self.products.row_source(points, scale)
 
-    def for_one_solve(self) -> KernelMatrix:
-        if self.size <= COMPILE_FROM or self.products.cost > _WORTH_CACHING:
+    def for_solves(self, count: int) -> KernelMatrix:
+        if self.size <= COMPILE_FROM or self.products.cost > _READING + _STORING / count:
             return _CachedMatrix(self)
         return self
 

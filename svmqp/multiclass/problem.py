@@ -121,7 +121,7 @@ class MulticlassProblem:
             if gram is not None:
                 memory[sample.matrix] = KnownMatrix(sample.matrix, gram, len(self.points))
             elif not self.by_pairs:
-                self._common = self._common or sample.matrix.for_one_solve()
+                self._common = self._common or sample.matrix.for_solves(len(self.sides))
                 memory[sample.matrix] = self._common
         return run_from(problem, options, start, memory)
 

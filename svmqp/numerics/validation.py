@@ -54,18 +54,20 @@ def as_matrix(value: Any, name: str, *, copy: bool = True) -> Matrix:
     if sp.issparse(matrix):
         if matrix.dtype.kind == "c":
             raise InputError(f"{name} must hold real numbers only: its type is {matrix.dtype}")
-        matrix = matrix.tocsr()
-        narrow = np.int32 if matrix.nnz < 2**31 else np.int64
-        parts = (
-            matrix.data.astype(np.float64),
-            matrix.indices.astype(narrow),
-            matrix.indptr.astype(narrow),
-        )
-        matrix = sp.csr_array(parts, shape=matrix.shape)
-        matrix.sum_duplicates()
-        matrix = compacted(matrix)
+        matrix = compacted(_canonical(matrix.tocsr(), copy))
     _require_finite(matrix, name)
     return matrix
+
+
+def _canonical(matrix: Matrix, copy: bool) -> Matrix:
+    """Float64 entries with sorted narrow indices, leaving the caller's CSR matrix as it is."""
+    narrow = np.int32 if matrix.nnz < 2**31 else np.int64
+    parts = (matrix.data, np.float64), (matrix.indices, narrow), (matrix.indptr, narrow)
+    own = sp.csr_array(tuple(part.astype(kind, copy=copy) for part, kind in parts), matrix.shape)
+    if not (copy or own.has_canonical_format):
+        own = own.copy()
+    own.sum_duplicates()
+    return own
 
 
 def as_vector(value: Any, name: str, length: int) -> Floats:

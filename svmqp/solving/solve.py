@@ -104,9 +104,10 @@ def path(
     problems = [problem(value) if callable(problem) else problem.with_C(value) for value in values]
     checked = Options(get_backend(backend), formulation, backend_options=options or {}, **settings)
     solutions: dict[int, Solution] = {}
-    memory: KernelMemory = {}
+    shared = [] if callable(problem) else problem.structure.samples.values()
+    memory = {sample.matrix: sample.matrix.for_solves(len(values)) for sample in shared}
     for at in sorted(range(len(values)), key=values.__getitem__):
-        warm_start = run(problems[at], checked, warm_start, {} if callable(problem) else memory)
+        warm_start = run(problems[at], checked, warm_start, dict(memory))
         solutions[at] = _with_warning(warm_start, checked.tol)
     return [solutions[at] for at in range(len(values))]
 
@@ -217,7 +218,7 @@ def _in_parts(
 def _remembering(form: RowForm, memory: KernelMemory) -> RowForm:
     for block in form.kernels:
         if block.matrix not in memory:
-            memory[block.matrix] = block.matrix.for_one_solve()
+            memory[block.matrix] = block.matrix.for_solves(1)
     return form.changed(kernels=tuple(replace(b, matrix=memory[b.matrix]) for b in form.kernels))
 
 

@@ -65,7 +65,7 @@ def test_close_points_far_from_the_origin_do_not_cancel(rows, as_type):
 def test_a_cache_of_any_size_gives_the_same_values(monkeypatch, cached_rows):
     monkeypatch.setattr(matrices, "CACHE_BYTES", 8 * 700 * cached_rows)
     X, random = points(700, 200, 1, 0), np.random.default_rng(1)
-    matrix = matrices.ComputedMatrix(sq.RBF(0.002), X).for_one_solve()
+    matrix = matrices.ComputedMatrix(sq.RBF(0.002), X).for_solves(1)
     expected = rbf_kernel(X, gamma=0.002)
     for _ in range(6):
         some, scale = random.permutation(700)[:200], random.normal(size=200)
