@@ -28,6 +28,7 @@ class KernelMatrix(ABC):
 
     size: int
     diagonal: Floats
+    holds_values = False
 
     @property
     def is_large(self) -> bool:
@@ -61,6 +62,8 @@ class KernelMatrix(ABC):
 
 class StoredMatrix(KernelMatrix):
     """A matrix that is held whole."""
+
+    holds_values = True
 
     def __init__(self, values: Floats, *, checked: bool = True) -> None:
         self._values, self._checked = values, checked
@@ -149,6 +152,8 @@ class ComputedMatrix(KernelMatrix):
 
 class _CachedMatrix(ComputedMatrix):
     """Keeps the rows that products use until ``CACHE_BYTES`` is full, or all of a small matrix."""
+
+    holds_values = True
 
     def __init__(self, source: ComputedMatrix) -> None:
         vars(self).update(vars(source))

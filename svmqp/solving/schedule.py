@@ -1,5 +1,7 @@
 """Which rows each working set gets, and when the sets must grow."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from svmqp.numerics.arrays import Indices, Mask
@@ -10,11 +12,20 @@ LARGEST_WORKING_SET = 5000
 """The most rows in a kernel sub-problem, whose dense matrix then takes 200 MB."""
 
 
+class WorkingSet(NamedTuple):
+    """Positions among the active rows. A thorough set has every free row, so is solved fully."""
+
+    rows: Indices
+    is_thorough: bool
+
+
 class Schedule:
     """Starts from a backend's preferred size, and doubles it whenever the gap stops halving."""
 
     def __init__(self, form: RowForm, preferred: int) -> None:
         self._is_tall, self._size = form.is_tall, form.size
+        # Then a round costs its whole block, however few of the rows it moves.
+        self._copies_blocks = any(block.matrix.holds_values for block in form.kernels)
         if form.is_tall:
             preferred = max(min(preferred, 256), 3 * len(form.penalty))
         self.new_rows = min(preferred, max(form.size // 3, 2))
@@ -32,27 +43,36 @@ class Schedule:
         # Every support vector must have had its turn before the gap can be expected to fall.
         return 2 if self._is_tall else 6 + 4 * self._size // self.new_rows
 
-    def choose(self, pressures: Pressures, active: Indices) -> Indices:
-        """The next working set, as positions among the ``active`` rows."""
+    def choose(self, pressures: Pressures, active: Indices) -> WorkingSet:
+        """The next working set among the ``active`` rows."""
+        room = min((8 if self._is_tall else 3) * self.new_rows, self._largest - self.new_rows)
+        chosen = None if self._is_tall else self._with_every_free_row(pressures, room)
+        is_thorough = chosen is not None
+        if chosen is None:
+            chosen = self._most_pressed(pressures, active, room)
+        if self.new_rows >= len(active) or not chosen.any():
+            chosen, is_thorough = np.ones(len(active), dtype=bool), not self._is_tall
+        self._chosen[:] = False
+        self._chosen[active[chosen]] = True
+        return WorkingSet(chosen.nonzero()[0], is_thorough)
+
+    def _most_pressed(self, pressures: Pressures, active: Indices, room: int) -> Mask:
         kept = pressures.free
         if self._is_tall or self._idle_rounds > self._patience // 2:
             kept = kept | self._chosen[active]  # Keeping old rows rules out cycles.
-        room = min((8 if self._is_tall else 3) * self.new_rows, self._largest - self.new_rows)
         if np.count_nonzero(kept) > room:
             kept = pressures.strongest(room, kept)
-        rows = (
-            kept | pressures.strongest(self.new_rows, ~kept, varied=not self._is_tall)
-        ).nonzero()[0]
-        if self.new_rows >= len(active) or not len(rows) or self._is_best_whole(pressures.free):
-            rows = np.arange(len(active))
-        self._chosen[:] = False
-        self._chosen[active[rows]] = True
-        return rows
+        return kept | pressures.strongest(self.new_rows, ~kept, varied=not self._is_tall)
 
-    def _is_best_whole(self, free: Mask) -> bool:
-        """Whether so many rows are free that rounds would go over the same ones again and again."""
-        fits = not self._is_tall and len(free) <= min(self._largest, 11 * self.new_rows)
-        return fits and np.count_nonzero(free) > max(len(free) / 4, 1.5 * self.new_rows)
+    def _with_every_free_row(self, pressures: Pressures, room: int) -> Mask | None:
+        """One large set, if small ones would go over the same free rows again and again."""
+        free, most = pressures.free, min(self._largest, 11 * self.new_rows)
+        count = int(np.count_nonzero(free))
+        if len(free) <= most and count > max(len(free) / 4, 1.5 * self.new_rows):
+            return np.ones(len(free), dtype=bool)
+        if not (self._copies_blocks and room < count <= most - self.new_rows):
+            return None
+        return free | pressures.strongest(min(count // 3 + self.new_rows, most - count), ~free)
 
     def note(self, error: float, moved: bool) -> None:
         """Take account of a round."""

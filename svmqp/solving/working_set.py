@@ -86,9 +86,10 @@ class _Rounds:
             if keep is not None:
                 step, units, active = step.take(keep), units.take(keep), active[keep]
                 pressures = Pressures(step, units)
-            rows = schedule.choose(pressures, active)
+            rows, is_thorough = schedule.choose(pressures, active)
             part, at = step.take(rows), active[rows]
-            move = self._solve(part, units.take(rows), alpha[at], error, len(rows) == step.size)
+            remaining = 0.0 if is_thorough and len(rows) == step.size else error
+            move = self._solve(part, units.take(rows), alpha[at], remaining, not is_thorough)
             if move is None:
                 schedule.grow()
                 return Point(alpha, x)
@@ -127,18 +128,17 @@ class _Rounds:
         return step
 
     def _solve(
-        self, part: RowForm, units: Units, alpha: Floats, error: float, is_all: bool
+        self, part: RowForm, units: Units, alpha: Floats, error: float, partial: bool
     ) -> Point | None:
         """A step for the working set that does not lower the dual bound, or None.
 
-        With ``is_all`` no other row is in play, so it is solved to the end.
+        It need only be well within the ``error`` that the other rows may leave.
         """
         runner, tol = self._runner, 0.25 * self._runner.options.tol
-        is_last = is_all and bool(self._form.kernels)
-        if not self._form.is_tall and not is_last:
+        if not self._form.is_tall:
             tol = max(tol, 0.01 * min(error, _estimated_error(part, units), 1e-2))
         size = units.multiplier_at(alpha) if alpha.any() else None
-        found = solve_whole(part, units, runner, tol, part.origin(), size, partial=not is_last)
+        found = solve_whole(part, units, runner, tol, part.origin(), size, partial=partial)
         if not isinstance(found, Proof):
             return found
         before, reached = _bound_at_origin(part), found.certificate.bound
