@@ -20,6 +20,15 @@ def assert_same_model(ours, theirs):
         assert_allclose(getattr(ours, name), getattr(theirs, name), atol=2e-4)
 
 
+def test_sparse_data_with_unsorted_and_repeated_entries_is_left_as_it_was():
+    random = np.random.default_rng(0)
+    parts = random.normal(size=3000), random.integers(400, size=3000, dtype=np.int32)
+    X = sp.csr_array((*parts, np.arange(0, 3001, 10, dtype=np.int32)), (300, 400), copy=True)
+    y = random.integers(2, size=300)
+    assert_same_model(LinearSVC().fit(X, y), svm.LinearSVC(**EXACT).fit(X.copy().toarray(), y))
+    assert_array_equal((X.data, X.indices), parts)
+
+
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize(
     "settings",
