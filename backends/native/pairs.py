@@ -41,7 +41,7 @@ def optimise_pairs(
     goal = 3 * settings.tol
     if settings.partial:
         goal = max(_enough_progress(form, start) * violation, 1e-2 * settings.tol)
-    affordable, steps = form.size * max(100, form.size // 4), 0
+    affordable, steps = form.size * max(100, form.size // 10), 0
     allowed = min(settings.max_iter or affordable, affordable)
     between_looks = 200 if settings.time_limit else 20_000  # At the clock, or for Ctrl-C.
     while True:

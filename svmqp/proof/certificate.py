@@ -12,6 +12,7 @@ from svmqp.rows.units import Units
 
 ZERO_OBJECTIVE = 1e-9
 """Values within this many typical rows' worth of zero have no size to be relative to."""
+_NEGLIGIBLE = 1e-3 * ZERO_OBJECTIVE  # The unit is only an estimate.
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,24 @@ def certify(form: RowForm, units: Units, point: Point) -> Proof:
         units.objective, abs(objective)
     ):  # Rounding has swamped the kernel values.
         certificate = NOTHING_PROVED
+    if weights.any() and _is_zero_better(form, units, certificate):
+        return certify(form, units, Point(alpha, np.zeros(len(point.x))))
     return Proof(point, residual, certificate)
+
+
+def _is_zero_better(form: RowForm, units: Units, certificate: Certificate) -> bool:
+    """Whether the bound proves the zero model optimal, and this model is worse than that.
+
+    So it goes for a linear one-class model of data around the origin. Weights that are nearly
+    zero cost in proportion to their size, while the bound is off only by its square.
+    """
+    noise = _NEGLIGIBLE * units.objective
+    return (
+        certificate.bound >= form.offset - noise
+        and certificate.objective > form.offset + noise
+        and not form.kernels
+        and not form.target.any()
+    )
 
 
 def _cost_of_rounding(form: RowForm, residual: Floats, rounding: float) -> float:
@@ -148,7 +166,7 @@ def weigh(
         # Breaking a constraint can buy objective, at the price that its multiplier states.
         doubt += dot(broken, np.abs(alpha - form.least_slopes())[form.hard])
     size = max(abs(objective), abs(bound))
-    negligible = size <= 1e-3 * ZERO_OBJECTIVE * units.objective  # The unit is only an estimate.
+    negligible = size <= _NEGLIGIBLE * units.objective
     if size < 100 * EPSILON * terms or (negligible and may_be_zero(objective, bound, units, doubt)):
         size = max(units.objective, terms)
     gap = (abs(objective - bound) + doubt) / size if size < np.inf else np.inf

@@ -43,15 +43,15 @@ class Schedule:
         # Every support vector must have had its turn before the gap can be expected to fall.
         return 2 if self._is_tall else 6 + 4 * self._size // self.new_rows
 
-    def choose(self, pressures: Pressures, active: Indices) -> WorkingSet:
-        """The next working set among the ``active`` rows."""
+    def choose(self, pressures: Pressures, active: Indices, is_easy: bool) -> WorkingSet:
+        """The next working set among the ``active`` rows. Only easy problems get thorough ones."""
         room = min((8 if self._is_tall else 3) * self.new_rows, self._largest - self.new_rows)
-        chosen = None if self._is_tall else self._with_every_free_row(pressures, room)
+        chosen = self._with_every_free_row(pressures, room) if is_easy else None
         is_thorough = chosen is not None
         if chosen is None:
             chosen = self._most_pressed(pressures, active, room)
         if self.new_rows >= len(active) or not chosen.any():
-            chosen, is_thorough = np.ones(len(active), dtype=bool), not self._is_tall
+            chosen, is_thorough = np.ones(len(active), dtype=bool), is_easy
         self._chosen[:] = False
         self._chosen[active[chosen]] = True
         return WorkingSet(chosen.nonzero()[0], is_thorough)

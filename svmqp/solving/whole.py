@@ -55,8 +55,9 @@ def solve_whole(
             if partial and answer.on_bounds:
                 return point
             proof = certify(form, units, point)
-            # A backend that finds exact bounds itself gains digits faster than polishing would.
-            wanted = not answer.on_bounds or (attempt == len(attempts) and proof.error > tol)
+            # On linear data, a backend that finds exact bounds gains digits faster than polishing.
+            is_next = bool(form.kernels) or attempt == len(attempts)
+            wanted = not answer.on_bounds or (is_next and proof.error > tol)
             if polishing and wanted and not runner.out_of_time():
                 proof = polish(form, units, proof, tol)
             if proof.better_than(best):

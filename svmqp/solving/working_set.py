@@ -10,7 +10,7 @@ import time
 
 import numpy as np
 
-from svmqp.numerics.arrays import Floats, dot
+from svmqp.numerics.arrays import Floats, dot, typical
 from svmqp.numerics.limits import COMPILE_FROM
 from svmqp.proof.certificate import Proof, certify, is_lost_in_rounding, is_vanishing, weigh
 from svmqp.proof.diagnosis import require_solvable
@@ -86,7 +86,8 @@ class _Rounds:
             if keep is not None:
                 step, units, active = step.take(keep), units.take(keep), active[keep]
                 pressures = Pressures(step, units)
-            rows, is_thorough = schedule.choose(pressures, active)
+            is_easy = self._is_easy(alpha[active[pressures.free]], error)
+            rows, is_thorough = schedule.choose(pressures, active, is_easy)
             part, at = step.take(rows), active[rows]
             remaining = 0.0 if is_thorough and len(rows) == step.size else error
             move = self._solve(part, units.take(rows), alpha[at], remaining, not is_thorough)
@@ -109,6 +110,17 @@ class _Rounds:
                 self._look_ahead(Point(alpha, x), _bound_at_origin(step))
             if error <= goal or self.are_over():
                 return Point(alpha, x)
+
+    def _is_easy(self, free_multipliers: Floats, error: float) -> bool:
+        """Whether a large kernel QP could be solved to the end without a long crawl.
+
+        Large free multipliers show a nearly singular kernel, and a ν margin may yet vanish.
+        """
+        return (
+            bool(self._form.kernels)
+            and typical(np.abs(free_multipliers)) < 10 * self._units.multiplier
+            and (error < 0.2 or bool(self._form.target.any()))
+        )
 
     def _look_ahead(self, point: Point, bound: float) -> None:
         """Note whether float64 could no longer prove whatever further rounds would reach."""

@@ -67,6 +67,10 @@ def test_a_broken_equality_is_allowed_for_in_the_unit_of_its_violation():
     assert_agreement(Case("custom", "linear", "outliers", rows=9, features=4, seed=4139).problem())
 
 
+def test_an_optimum_of_zero_is_proved_from_rough_weights():
+    assert_agreement(sq.one_class([[0.5], [-1.2]], 0.25))
+
+
 def test_a_share_of_the_sweep_finds_no_fault():
     outcomes = [
         (outcome, solver, case, why)
