@@ -61,10 +61,15 @@ class Proof:
         return min(self.error, 0.5), self.certificate.violation, self.certificate.objective
 
 
-def certify(form: RowForm, units: Units, point: Point) -> Proof:
-    """Judge any point, after making its multipliers feasible and its intercepts the best ones."""
+def certify(form: RowForm, units: Units, point: Point, *, model_only: bool = False) -> Proof:
+    """Judge any point, after making its multipliers feasible and its intercepts the best ones.
+
+    With ``model_only`` they are taken as a function's coefficients, which prove no bound.
+    """
     with np.errstate(all="ignore"):  # A diverged point may overflow; it then proves nothing.
-        alpha, feasible = make_feasible(form, point.alpha, units.multiplier)
+        alpha, feasible = point.alpha, False
+        if not model_only:
+            alpha, feasible = make_feasible(form, alpha, units.multiplier)
         weights, free = point.x[: form.penalised], point.x[form.penalised :]
         kernel_values = form.kernel_values(alpha)
         residual = form.target - kernel_values - form.penalised_design.times(weights)

@@ -42,12 +42,8 @@ class Runner:
         self.options, self.backend = options, options.backend
         self.iterations, self.calls, self.claim, self.formulation = 0, 0, Stop.LIMIT, ""
         self.report: Callable[[float, Point], None] = lambda gap, point: None
-        self._started, self.build_time, self._setup, self._solve = (
-            time.perf_counter(),
-            0.0,
-            0.0,
-            0.0,
-        )
+        self._started = time.perf_counter()
+        self.build_time = self.reserved = self._setup = self._solve = 0.0
 
     @property
     def elapsed(self) -> float:
@@ -58,13 +54,18 @@ class Runner:
         """Where the time has gone so far."""
         return Timings(self.build_time, self._setup, self._solve, self.elapsed)
 
-    def out_of_time(self, reserve: float = 0.0) -> bool:
-        """Whether the time limit is reached, if ``reserve`` seconds are kept for finishing."""
-        return self.elapsed + reserve >= (self.options.time_limit or math.inf)
+    @property
+    def time_left(self) -> float:
+        """Seconds until the time limit, less those that are ``reserved`` for later work."""
+        return (self.options.time_limit or math.inf) - self.elapsed - self.reserved
 
-    def exhausted(self, reserve: float = 0.0) -> bool:
+    def out_of_time(self) -> bool:
+        """Whether the time limit is reached."""
+        return self.time_left <= 0
+
+    def exhausted(self) -> bool:
         """Whether either limit is reached."""
-        return self.out_of_time(reserve) or self.iterations >= (self.options.max_iter or math.inf)
+        return self.out_of_time() or self.iterations >= (self.options.max_iter or math.inf)
 
     def formulation_for(self, form: RowForm) -> str:
         """The formulation that the user chose, or the backend's choice."""
@@ -107,8 +108,8 @@ class Runner:
     ) -> Answer:
         """Give the backend one QP, with what is left of the limits."""
         options, seconds, iterations = self.options, None, None
-        if options.time_limit is not None and options.time_limit < math.inf:
-            seconds = max(options.time_limit - self.elapsed, 1e-4)
+        if self.time_left < math.inf:
+            seconds = max(self.time_left, 1e-4)
         if options.max_iter is not None:
             iterations = max(int(options.max_iter) - self.iterations, 1)
         settings = Settings(tol, seconds, iterations, start, options.backend_options, partial)

@@ -7,6 +7,7 @@ target is the gradient, and whose sub-problems are simply some of its rows.
 """
 
 import time
+from functools import partial
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from svmqp.solving.margin import locate_margin
 from svmqp.solving.runner import Runner
 from svmqp.solving.schedule import Schedule
 from svmqp.solving.selection import Pressures
+from svmqp.solving.shortcut import sampled_model
 from svmqp.solving.whole import solve_whole
 
 
@@ -37,6 +39,9 @@ def solve_by_working_sets(
     alpha, feasible = make_feasible(form, alpha, units.multiplier)
     if not feasible:
         require_solvable(form, units)
+    solve = partial(solve_by_working_sets, runner=runner, start=None)
+    if start is None and (hurried := sampled_model(form, units, runner, alpha, solve)):
+        return hurried
     best = proof = certify(form, units, rounds.descend(Point(alpha, x), None))
     while best.error > tol and not rounds.are_over():
         runner.report(best.error, best.point)
@@ -45,7 +50,8 @@ def solve_by_working_sets(
             rounds.schedule.grow()  # Rounding can keep the running estimate from coming true.
         best = proof if proof.better_than(best) else best
     # Multipliers are on their bounds already, so polishing only adds digits.
-    wanted = (best.error > tol and not rounds.hopeless) or form.size <= COMPILE_FROM
+    is_stuck = best.error > tol and not (rounds.hopeless or runner.exhausted())
+    wanted = is_stuck or form.size <= COMPILE_FROM
     if runner.options.polish and wanted and not runner.out_of_time():
         best = polish(form, units, best, tol)
     if best.error > tol and not runner.exhausted():
@@ -60,15 +66,11 @@ class _Rounds:
     def __init__(self, form: RowForm, units: Units, runner: Runner) -> None:
         self._form, self._units, self._runner = form, units, runner
         self.schedule = Schedule(form, runner.backend.capabilities.working_rows)
-        self._certificate_time, self.hopeless = 0.0, False
+        self._reserved, self.hopeless = runner.reserved, False
 
     def are_over(self) -> bool:
         """Whether a limit is reached, with time left for the certificate, or nothing helps."""
-        return (
-            self.hopeless
-            or self.schedule.given_up
-            or self._runner.exhausted(self._certificate_time)
-        )
+        return self.hopeless or self.schedule.given_up or self._runner.exhausted()
 
     def descend(self, point: Point, residual: Floats | None) -> Point:
         """Rounds from a feasible point, until it is time for a fresh certificate."""
@@ -90,7 +92,7 @@ class _Rounds:
             rows, is_thorough = schedule.choose(pressures, active, is_easy)
             part, at = step.take(rows), active[rows]
             remaining = 0.0 if is_thorough and len(rows) == step.size else error
-            move = self._solve(part, units.take(rows), alpha[at], remaining, not is_thorough)
+            move = self._solve(part, units.take(rows), alpha[at], remaining, is_thorough)
             if move is None:
                 schedule.grow()
                 return Point(alpha, x)
@@ -136,11 +138,12 @@ class _Rounds:
         step = step.around(move)
         if self._runner.options.time_limit and (changed := np.count_nonzero(move.alpha)) > 50:
             per_value = (time.perf_counter() - began) / (changed * step.size)
-            self._certificate_time = per_value * self._form.size * np.count_nonzero(alpha)
+            certificate_time = per_value * self._form.size * np.count_nonzero(alpha)
+            self._runner.reserved = self._reserved + certificate_time
         return step
 
     def _solve(
-        self, part: RowForm, units: Units, alpha: Floats, error: float, partial: bool
+        self, part: RowForm, units: Units, alpha: Floats, error: float, is_thorough: bool
     ) -> Point | None:
         """A step for the working set that does not lower the dual bound, or None.
 
@@ -150,7 +153,7 @@ class _Rounds:
         if not self._form.is_tall:
             tol = max(tol, 0.01 * min(error, _estimated_error(part, units), 1e-2))
         size = units.multiplier_at(alpha) if alpha.any() else None
-        found = solve_whole(part, units, runner, tol, part.origin(), size, partial=partial)
+        found = solve_whole(part, units, runner, tol, part.origin(), size, partial=not is_thorough)
         if not isinstance(found, Proof):
             return found
         before, reached = _bound_at_origin(part), found.certificate.bound

@@ -118,3 +118,18 @@ def test_verbose_shows_size_progress_and_a_summary(capsys):
     assert "2,500 rows" in size
     assert "gap" in progress and "support" in progress
     assert summary.startswith("Solution optimal")
+
+
+def test_a_time_limit_too_short_for_any_bound_gives_a_samples_model(monkeypatch):
+    monkeypatch.setattr("svmqp.solving.shortcut._product_time", lambda form, _: form.size**2 / 2e5)
+    data, kernel = np.random.default_rng(0).normal(size=(4000, 3)), sq.RBF(0.2)
+    with pytest.warns(sq.AccuracyWarning, match="stopped at a limit"):
+        solution = sq.solve(sq.one_class(data, 0.3, kernel=kernel), time_limit=60)
+    assert (solution.status, solution.gap) == ("limit", np.inf)
+    values, best = (
+        solution.decision_function(data),
+        sq.solve(sq.one_class(data, 0.3, kernel=kernel)),
+    )
+    loss = np.maximum(-values, 0).sum() + 1200 * solution.b
+    assert solution.objective == pytest.approx(0.5 * solution.alpha @ (values - solution.b) + loss)
+    assert best.objective < solution.objective < 0.98 * best.objective
