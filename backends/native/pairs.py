@@ -41,6 +41,8 @@ def optimise_pairs(
     goal = 3 * settings.tol
     if settings.partial:
         goal = max(_enough_progress(form, start) * violation, 1e-2 * settings.tol)
+    elif settings.start is not None:  # Near the optimum the gap can close long before that.
+        goal = max(goal, 1e-2 * violation)
     affordable, steps = form.size * max(100, form.size // 10), 0
     allowed = min(settings.max_iter or affordable, affordable)
     between_looks = 200 if settings.time_limit else 20_000  # At the clock, or for Ctrl-C.

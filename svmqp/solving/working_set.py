@@ -66,7 +66,7 @@ class _Rounds:
     def __init__(self, form: RowForm, units: Units, runner: Runner) -> None:
         self._form, self._units, self._runner = form, units, runner
         self.schedule = Schedule(form, runner.backend.capabilities.working_rows)
-        self._reserved, self.hopeless = runner.reserved, False
+        self._reserved, self.hopeless, self._was_brief = runner.reserved, False, False
 
     def are_over(self) -> bool:
         """Whether a limit is reached, with time left for the certificate, or nothing helps."""
@@ -116,10 +116,13 @@ class _Rounds:
     def _is_easy(self, free_multipliers: Floats, error: float) -> bool:
         """Whether a large kernel QP could be solved to the end without a long crawl.
 
-        Large free multipliers show a nearly singular kernel, and a ν margin may yet vanish.
+        A long last round or large free multipliers show a nearly singular kernel, and a ν margin
+        may yet vanish.
         """
         return (
             bool(self._form.kernels)
+            and self._was_brief
+            and not self._runner.backend.capabilities.first_order
             and typical(np.abs(free_multipliers)) < 10 * self._units.multiplier
             and (error < 0.2 or bool(self._form.target.any()))
         )
@@ -153,7 +156,9 @@ class _Rounds:
         if not self._form.is_tall:
             tol = max(tol, 0.01 * min(error, _estimated_error(part, units), 1e-2))
         size = units.multiplier_at(alpha) if alpha.any() else None
+        iterations = runner.iterations
         found = solve_whole(part, units, runner, tol, part.origin(), size, partial=not is_thorough)
+        self._was_brief = is_thorough or runner.iterations - iterations < 0.7 * part.size
         if not isinstance(found, Proof):
             return found
         before, reached = _bound_at_origin(part), found.certificate.bound
