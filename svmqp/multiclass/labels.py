@@ -30,9 +30,10 @@ class Labels:
     def of(cls, y: Any, rows: int, sample_weight: Any = None, class_weight: Any = None) -> "Labels":
         """Check labels and weights. ``class_weight`` is a dict or ``"balanced"``."""
         try:
-            classes, codes = np.unique(as_labels(y, rows), return_inverse=True)
+            classes = np.unique(labels := as_labels(y, rows))
         except TypeError:
             raise InputError(UNSORTABLE_LABELS) from None
+        codes = classes.searchsorted(labels).astype(np.min_scalar_type(len(classes)))  # Sorts fast.
         weights = row_weights(sample_weight, rows)
         totals = np.bincount(codes, weights).astype(np.float64)
         factors = class_factors(class_weight, classes.tolist(), totals)
