@@ -174,4 +174,7 @@ class Merged:
         filled = (alpha[rows] - self.form.lower[merged]) / whole
         part = np.where((filled <= 0) | (filled >= 1), filled, (filled - before) / share).clip(0, 1)
         alpha[rows] = (1 - part) * lower + part * upper
+        # The model of a sample has coefficients beyond the bounds, which the first repeat keeps.
+        beyond = point.alpha - point.alpha.clip(self.form.lower, self.form.upper)
+        alpha[self._first] += beyond * self._plain[self._first]
         return Point(alpha, point.x)

@@ -120,9 +120,11 @@ def test_verbose_shows_size_progress_and_a_summary(capsys):
     assert summary.startswith("Solution optimal")
 
 
-def test_a_time_limit_too_short_for_any_bound_gives_a_samples_model(monkeypatch):
+@pytest.mark.parametrize("repeats", [0, 100])
+def test_a_time_limit_too_short_for_any_bound_gives_a_samples_model(monkeypatch, repeats):
     monkeypatch.setattr("svmqp.solving.shortcut._product_time", lambda form, _: form.size**2 / 2e5)
     data, kernel = np.random.default_rng(0).normal(size=(4000, 3)), sq.RBF(0.2)
+    data[4000 - repeats :] = data[:repeats]
     with pytest.warns(sq.AccuracyWarning, match="stopped at a limit"):
         solution = sq.solve(sq.one_class(data, 0.3, kernel=kernel), time_limit=60)
     assert (solution.status, solution.gap) == ("limit", np.inf)
