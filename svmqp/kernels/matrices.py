@@ -20,7 +20,7 @@ CACHE_BYTES = 400_000_000
 CHECKED_WHOLE = 3000
 """A user's kernel on more points than this is checked on a sample and on each block formed."""
 
-_STORING, _READING = 60, 40  # The multiplications that take as long as that does for one value.
+_STORING, _READING = 60, 40  # What each costs for one kernel value, in multiplications.
 
 
 class KernelMatrix(ABC):

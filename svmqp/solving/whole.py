@@ -56,8 +56,8 @@ def solve_whole(
                 return point
             proof = certify(form, units, point)
             # On linear data, a backend that finds exact bounds gains digits faster than polishing.
-            is_next = bool(form.kernels) or attempt == len(attempts)
-            wanted = not answer.on_bounds or (is_next and proof.error > tol)
+            beats_retry = bool(form.kernels) or attempt == len(attempts)
+            wanted = not answer.on_bounds or (beats_retry and proof.error > tol)
             if polishing and wanted and not runner.out_of_time():
                 proof = polish(form, units, proof, tol)
             if proof.better_than(best):
