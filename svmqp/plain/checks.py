@@ -1,16 +1,19 @@
 """Whether a QP is convex, feasible and bounded, decided from its data and not by a backend."""
 
+import math
+import time
+
 import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import splu
 
 from svmqp.errors import InfeasibleError, InputError, UnboundedError
 from svmqp.formulations.qp import QP
-from svmqp.numerics.arrays import Floats, better_dense, dot
+from svmqp.numerics.arrays import Floats, better_dense
 from svmqp.numerics.factors import negative_eigenvalue
 from svmqp.plain.scaling import scaled_matrix
-from svmqp.proof.diagnosis import CONTRADICTION, contradictory
-from svmqp.proof.linear_programs import linear_program
+from svmqp.proof.diagnosis import CONTRADICTION
+from svmqp.proof.farkas import LinearSystem
 
 _ROUNDING_IN_P = 1e-10
 
@@ -54,36 +57,33 @@ def require_ordered_sides(qp: QP) -> None:
             )
 
 
-def require_minimum(qp: QP) -> None:
-    """Raise ``InfeasibleError`` or ``UnboundedError`` if a scaled QP is shown to be either."""
-    rows = sp.csr_array(sp.vstack([qp.A, sp.identity(len(qp.q))]))
-    lower, upper = np.concatenate([qp.l, qp.lb]), np.concatenate([qp.u, qp.ub])
-    if len(qp.l) and contradictory(rows, lower, upper):
+def require_minimum(qp: QP, seconds: float = math.inf) -> None:
+    """Raise ``InfeasibleError`` or ``UnboundedError`` if a witness is found within ``seconds``."""
+    deadline = time.perf_counter() + seconds
+    terms = abs(qp.A) @ _pulled_to(qp)
+    constraints = LinearSystem(sp.csr_array(qp.A), qp.l, qp.u, qp.lb, qp.ub, terms)
+    if constraints.contradicts_itself(seconds):
         raise InfeasibleError(CONTRADICTION)
-    if _has_descending_ray(qp):
+    if _stationarity(qp).contradicts_itself(deadline - time.perf_counter()):
         raise UnboundedError(
             "the objective has no minimum: it falls for ever along a ray that the constraints allow"
         )
 
 
-def _has_descending_ray(qp: QP) -> bool:
-    """Find a direction without curvature or obstacle, and check it to rounding."""
-    diagonal = qp.P.diagonal()
-    # Only a variable without bound that P does not hold by itself can be part of one.
-    movable = np.diff(qp.P.indptr) != 1
-    least, most = -1.0 * (movable & np.isinf(qp.lb)), 1.0 * (movable & np.isinf(qp.ub))
-    if not (steepest := np.abs(qp.q[least < most]).max(initial=0.0)):
-        return False
-    low, high = (np.where(np.isinf(side), side, 0.0) for side in (qp.l, qp.u))
-    flat, zeros = sp.diags_array(1 / np.where(diagonal > 0, diagonal, 1.0)) @ qp.P, 0 * diagonal
-    rows, sides = sp.vstack([qp.A, flat]), (np.append(low, zeros), np.append(high, zeros))
-    result = linear_program(qp.q / steepest, rows, *sides, (least, most))
-    if result.status != 0:
-        return False
-    ray = np.where(np.abs(result.x) > 1e-12, result.x, 0.0).clip(least, most)
-    length, moved = np.abs(ray), qp.A @ ray
-    return bool(
-        dot(qp.q, ray) < -1e-9 * dot(np.abs(qp.q), length)
-        and dot(ray, qp.P @ ray) <= 1e-15 * dot(length, abs(qp.P) @ length)
-        and (np.abs(moved - moved.clip(low, high)) <= 1e-11 * (abs(qp.A) @ length)).all()
+def _pulled_to(qp: QP) -> Floats:
+    """How far from zero the objective would take each variable alone; 0 if without end."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        alone = (-qp.q / qp.P.diagonal()).clip(qp.lb, qp.ub)
+    return np.asarray(np.abs(np.where(np.isfinite(alone), alone, 0.0)))
+
+
+def _stationarity(qp: QP) -> LinearSystem:
+    """``Px + q + Aᵀy + z = 0`` in x and y, where no multiplier pushes on an infinite side."""
+    unlimited = np.full(len(qp.q), np.inf)
+    return LinearSystem(
+        sp.csr_array(sp.hstack([qp.P, qp.A.T])),
+        np.where(np.isinf(qp.ub), -qp.q, -np.inf),
+        np.where(np.isinf(qp.lb), -qp.q, np.inf),
+        np.append(-unlimited, np.where(np.isinf(qp.l), 0.0, -np.inf)),
+        np.append(unlimited, np.where(np.isinf(qp.u), 0.0, np.inf)),
     )
