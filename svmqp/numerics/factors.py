@@ -1,13 +1,31 @@
-"""Cholesky factorisations of semidefinite matrices."""
+"""Cholesky factorisations of semidefinite matrices, and the test for being one."""
 
 from collections.abc import Callable
 
 import numpy as np
+import scipy.sparse as sp
 from scipy.linalg import blas, lapack
 
-from svmqp.numerics.arrays import EPSILON, Floats
+from svmqp.numerics.arrays import (
+    EPSILON,
+    Floats,
+    Matrix,
+    better_dense,
+    dense,
+    is_dense,
+    row_squares,
+    sample,
+    scale_columns,
+    scale_rows,
+    typical,
+)
 
 Solver = Callable[[Floats], Floats]
+
+SIX_DIGITS = 5e-6
+"""The largest relative error in a number printed to six digits. That of float32 is smaller."""
+_FLOAT64_ROUNDING = 1e-11  # What float64 arithmetic may leave in an entry that was computed.
+_SHORTEST_ROW = 1e-3  # Of a typical diagonal entry. Shorter rows carry the others' rounding.
 
 
 def cholesky_solver(matrix: Floats, diagonal: Floats) -> Solver:
@@ -63,3 +81,59 @@ def negative_eigenvalue(matrix: Floats, tolerance: float) -> float | None:
     if slack == 0 or not lapack.dpotrf(shifted.T, overwrite_a=1, clean=0)[1]:
         return None
     return float(np.linalg.eigvalsh(matrix)[0])
+
+
+def rounding_ridge(matrix: Matrix) -> Floats | None:
+    """What to add to the diagonal of a symmetric matrix to undo the rounding of its entries.
+
+    Zeros if it is positive semidefinite already, and None if its negative eigenvalues are more
+    than float32 or six printed digits can explain. Otherwise the ridge is a share of each diagonal
+    entry, at most three times the least share that makes the matrix semidefinite.
+    """
+    diagonal = matrix.diagonal()
+    diagonal = np.maximum(diagonal, _SHORTEST_ROW * typical(diagonal) or 1.0)
+    unit = scale_columns(scale_rows(matrix, diagonal**-0.5), diagonal**-0.5)
+    if better_dense(unit.shape, 4 * unit.size):
+        unit = dense(unit)
+    with np.errstate(over="ignore"):
+        squares = row_squares(unit)
+    norm = float(np.sqrt(squares.sum()))
+    if not norm < np.inf:
+        return None
+    failing = _FLOAT64_ROUNDING * norm
+    if norm == 0 or _is_definite(unit, failing):
+        return np.zeros(len(diagonal))
+    if matrix.diagonal().max() <= 0:
+        return None
+    # Errors that line up, as on repeated rows, can reach the norm. Independent ones stay within
+    # twice the longest row, and only those are granted unless the entries are visibly rounded.
+    reach = norm if _has_six_digits(matrix) else min(norm, 2 * float(np.sqrt(squares.max())))
+    if not _is_definite(unit, passing := SIX_DIGITS * reach):
+        return None
+    while passing > 2 * failing:
+        middle = float(np.sqrt(passing * failing))
+        passing, failing = (middle, failing) if _is_definite(unit, middle) else (passing, middle)
+    return np.asarray(1.5 * passing * diagonal)
+
+
+def _has_six_digits(matrix: Matrix) -> bool:
+    entries = sample(matrix.reshape(-1) if is_dense(matrix) else matrix.data).tolist()
+    return any(
+        all(float(format(entry, style)) == entry for entry in entries) for style in (".6g", ".6f")
+    )
+
+
+def _is_definite(matrix: Matrix, shift: float) -> bool:
+    """Whether ``matrix + shift * I`` has a Cholesky factor."""
+    if is_dense(matrix):
+        shifted = matrix.copy()
+        shifted.ravel()[:: len(matrix) + 1] += shift
+        return not lapack.dpotrf(shifted.T, overwrite_a=1, clean=0)[1]
+    from scipy.sparse.linalg import splu
+
+    shifted = (matrix + shift * sp.identity(matrix.shape[0])).tocsc()
+    try:  # With pivots on the diagonal, their signs are those of the eigenvalues.
+        factor = splu(shifted, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
+    except RuntimeError:
+        return False
+    return bool((factor.U.diagonal() > 0).all() and (factor.perm_r == factor.perm_c).all())
