@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from svmqp.backend import Answer, Iterate, Settings, Stop
+from svmqp.kernels.compiled.lanes import inlined, summing
 from svmqp.numerics.arrays import Floats, dense, dot, scale_columns
-from svmqp.numerics.lanes import inlined, summing
 from svmqp.proof.multipliers import make_feasible
 from svmqp.rows.design import Design, FlatDesign
 from svmqp.rows.form import RowForm

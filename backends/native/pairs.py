@@ -10,9 +10,7 @@ from typing import Any
 import numpy as np
 
 from svmqp.backend import Answer, Iterate, Settings, Stop
-from svmqp.kernels.tiles import NO_ROW_SOURCE, against_batch
-from svmqp.numerics.arrays import Floats, dot
-from svmqp.numerics.lanes import (
+from svmqp.kernels.compiled.lanes import (
     WIDTH,
     compiled,
     inlined,
@@ -22,6 +20,8 @@ from svmqp.numerics.lanes import (
     store,
     where_greater,
 )
+from svmqp.kernels.compiled.row_source import NO_ROW_SOURCE, compute_row
+from svmqp.numerics.arrays import Floats, dot
 from svmqp.numerics.limits import require_memory
 from svmqp.rows.form import WHOLE_QP_ADVICE, Groups, Point, RowForm
 
@@ -133,11 +133,11 @@ def _hessian(form: RowForm) -> tuple[Any, Floats]:
 @inlined
 def _row(hessian: Any, diagonal: Any, i: int) -> Any:
     """Where row i starts, computing it first if it is new. The last slot counts the stored rows."""
-    values, slots, (left, batch, kernel) = hessian
+    values, slots, source = hessian
     size = len(diagonal)
     if slots[i] < 0:
         slots[i], slots[size] = slots[size], slots[size] + 1
-        against_batch(left, i, i + 1, batch, size, kernel, values[slots[i] * size :], size)
+        compute_row(source, i, values, slots[i] * size)
         values[slots[i] * size + i] = diagonal[i]
     return slots[i] * size
 

@@ -201,7 +201,7 @@ def _entries(
     """``values[rows][:, columns]``, optionally scaled on both sides, with no copy of long rows."""
     if values.shape[1] <= COMPILE_FROM:
         return scaled_both_sides(values.take(rows, axis=0).take(columns, axis=1), scale)
-    from svmqp.kernels.stored_loops import gather
+    from svmqp.kernels.compiled.stored_loops import gather
 
     return gather(values, rows, columns, scale)
 
@@ -210,7 +210,7 @@ def _combine_rows(values: Floats, rows: Indices, coefficients: Floats) -> Floats
     """``coefficients @ values[rows]``, without copying the rows."""
     if values.shape[1] <= COMPILE_FROM:
         return times(values.T, np.bincount(rows, coefficients, len(values)).astype(np.float64))
-    from svmqp.kernels.stored_loops import combine_rows
+    from svmqp.kernels.compiled.stored_loops import combine_rows
 
     return combine_rows(values, rows, coefficients)
 

@@ -27,7 +27,7 @@ from svmqp.numerics.limits import COMPILE_FROM
 from svmqp.numerics.points import only_features, used_features
 
 if TYPE_CHECKING:
-    from svmqp.kernels.tiles import TiledLoops
+    from svmqp.kernels.compiled.tiles import TiledLoops
 
 _TILE_ROWS, _TILE_COLUMNS = 512, 1024
 _WIDEST_PANEL = 1 << 17
@@ -103,7 +103,7 @@ class KernelProducts:
             left = dense(left)
         elif is_dense(left) and np.count_nonzero(some := sample(left)) < 0.15 * some.size:
             left = sp.csr_array(left)
-        from svmqp.kernels.tiles import TiledLoops
+        from svmqp.kernels.compiled.tiles import TiledLoops
 
         return TiledLoops(kernel, left, left if right is self.left else right, squares, subtracting)
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.numerics.lanes import compiled
+from svmqp.kernels.compiled.lanes import compiled
 
 
 @compiled

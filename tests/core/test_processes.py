@@ -107,7 +107,7 @@ def test_compiled_code_runs_where_no_cache_can_be_written():
             raise PermissionError
 
         caching._CacheLocator.ensure_cache_path = read_only
-        from svmqp.kernels.stored_loops import combine_rows
+        from svmqp.kernels.compiled.stored_loops import combine_rows
 
         print(combine_rows(np.eye(2), np.array([1]), np.array([3.0])))
     """

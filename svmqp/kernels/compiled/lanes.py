@@ -2,51 +2,40 @@
 
 ``Lanes`` values support ``+ - *``, ``min`` and ``max``, among themselves and with scalars.
 Spelling the vectors out keeps accumulators in registers, which the auto-vectoriser will not do.
+Loops outside this package take the decorators from here too.
 """
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any
 
-import numba
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-WIDTH = 32 if binding.get_host_cpu_features().get("avx512f") else 8
+from svmqp.kernels.compiled.decorators import compiled, inlined, summing
+from svmqp.kernels.compiled.target import VECTOR_BYTES
+
+__all__ = [
+    "WIDTH",
+    "compiled",
+    "exp",
+    "inlined",
+    "largest",
+    "load",
+    "splat",
+    "store",
+    "summing",
+    "total",
+    "where_greater",
+]
+
+WIDTH = 32 if VECTOR_BYTES == 64 else 8
 """Lanes in a vector: four registers with AVX-512, so that their latencies overlap."""
 
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _INTEGERS = ir.VectorType(ir.IntType(64), WIDTH)
-_Function = TypeVar("_Function", bound=Callable[..., Any])
-
-
-def _cached(function: _Function, fastmath: set[str]) -> _Function:
-    options = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
-    try:
-        return cast(_Function, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # Numba found no folder that it may write to.
-        return cast(_Function, numba.njit(**options)(function))
-
-
-def compiled(function: _Function) -> _Function:
-    """Compile on first call, without the GIL, and cache on disk wherever that is writable.
-
-    Fill arrays, and do not return them: Numba turns Ctrl-C into a ``SystemError`` while it does so.
-    """
-    return _cached(function, {"contract"})
-
-
-def summing(function: _Function) -> _Function:
-    """``compiled``, and free to reorder sums so that they vectorise."""
-    return _cached(function, {"contract", "reassoc"})
-
-
-def inlined(function: _Function) -> _Function:
-    """Compile into each caller, so that vectors stay in registers across the call."""
-    options = {"forceinline": True, "error_model": "numpy", "fastmath": {"contract"}}
-    return cast(_Function, numba.njit(**options)(function))
 
 
 class _LanesType(types.Type):  # type: ignore[misc]

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from svmqp.kernels.compiled.lanes import compiled
 from svmqp.numerics.arrays import Floats, Indices
-from svmqp.numerics.lanes import compiled
 from svmqp.numerics.threads import run_in_slices
 
 _SLICE_ENTRIES = 1 << 18

@@ -8,9 +8,19 @@ from typing import Any
 
 import numpy as np
 
+from svmqp.kernels.compiled.lanes import (
+    WIDTH,
+    compiled,
+    exp,
+    inlined,
+    largest,
+    load,
+    splat,
+    store,
+    total,
+)
 from svmqp.kernels.definitions import RBF, Polynomial
 from svmqp.numerics.arrays import Floats, Indices, Matrix, flat_rows, is_dense, plain_array
-from svmqp.numerics.lanes import WIDTH, compiled, exp, inlined, largest, load, splat, store, total
 from svmqp.numerics.threads import run_in_slices
 
 _PANEL_ENTRIES = 1 << 15  # A quarter megabyte of panels stays in a core's own cache.
@@ -130,14 +140,6 @@ class TiledLoops:
         room = np.zeros(size * (self._features + 6) + 8)
         room = room[-(room.__array_interface__["data"][0] // 8) & 7 :]
         return room[6 * size :], room[:size], room[size : 2 * size], room[2 * size : 6 * size]
-
-
-NO_ROW_SOURCE = (
-    (flat_rows(np.zeros((0, 1))), np.zeros(0), np.zeros(0, np.intp), np.zeros(0)),
-    (np.zeros(0),) * 4,
-    (0, 0.0, 0.0, 0),
-)
-"""A row source of the right type for compiled code that already has every row."""
 
 
 @inlined
