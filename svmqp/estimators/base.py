@@ -10,17 +10,17 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from svmqp.batch.members import without_data
+from svmqp.batch.separate import run_from
 from svmqp.errors import AccuracyWarning
 from svmqp.modelling.fitted import Predictor
 from svmqp.modelling.leaves import Points
 from svmqp.modelling.problem import Problem
-from svmqp.multiclass.problem import run_from
 from svmqp.multiclass.solve import (
     MulticlassProblem,
     MulticlassSolution,
     joint_certificate,
     run_multiclass,
-    without_data,
 )
 from svmqp.numerics.arrays import Floats
 from svmqp.solving.backend import Backend
@@ -102,8 +102,11 @@ class CertifiedEstimator(BaseEstimator):  # type: ignore[misc]
         usable = self.warm_start and model < len(self._starts)
         return run_from(problem, self._options(), self._starts[model] if usable else None)
 
-    def _solve_multiclass(self, problem: MulticlassProblem) -> MulticlassSolution:
-        return run_multiclass(problem, self._options(), self._starts if self.warm_start else None)
+    def _solve_multiclass(
+        self, problem: MulticlassProblem, *, probabilities: bool = False
+    ) -> MulticlassSolution:
+        starts = self._starts if self.warm_start else None
+        return run_multiclass(problem, self._options(), starts, probabilities=probabilities)
 
     def _report(self, solutions: Sequence[Solution]) -> None:
         """Finish a fit by recording what was proved."""

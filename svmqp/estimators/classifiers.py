@@ -5,14 +5,16 @@ from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import ClassifierMixin, clone
+from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
 from svmqp.errors import InputError
 from svmqp.estimators.base import as_points
 from svmqp.estimators.kernel_machine import KernelChoice, KernelMachine
 from svmqp.estimators.nu_pairs import NuPairs
+from svmqp.modelling.coupling import Sigmoids
 from svmqp.modelling.families import classification
 from svmqp.modelling.voting import models_of_classes
 from svmqp.multiclass.solve import MulticlassProblem
@@ -20,12 +22,10 @@ from svmqp.numerics.arrays import Floats, Matrix
 from svmqp.numerics.validation import as_choice, as_number
 from svmqp.solving.backend import Backend
 
-_CALIBRATION_FOLDS = 5
 
-
-def _wants_probabilities(estimator: "_PairwiseClassifier") -> bool:
-    if estimator.probability == "deprecated" or not estimator.probability:
-        raise AttributeError("probabilities need CalibratedClassifierCV, or probability=True")
+def _has_probabilities(estimator: "_PairwiseClassifier") -> bool:
+    if not estimator._wants_probabilities():
+        raise AttributeError("probabilities need probability=True, or CalibratedClassifierCV")
     return True
 
 
@@ -35,6 +35,11 @@ class _PairwiseClassifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
     decision_function_shape: str
     break_ties: bool
     random_state: Any
+    _sigmoids: Sigmoids | None = None
+    _calibrated: Any = None  # In pickles of version 0.1.0, this gives the probabilities.
+
+    def _wants_probabilities(self) -> bool:
+        return bool(self.probability) and self.probability != "deprecated"
 
     def _problem(self, X: Any, y: Any, **arguments: Any) -> MulticlassProblem:
         raise NotImplementedError
@@ -51,7 +56,7 @@ class _PairwiseClassifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
             sample_weight=sample_weight,
             class_weight=self.class_weight,
         )
-        solution = self._solve_multiclass(problem)
+        solution = self._solve_multiclass(problem, probabilities=self._wants_probabilities())
         self._predictor = solution.predictor
         self.classes_, self.class_weight_ = problem.labels.classes, problem.labels.factors
         # With more than two classes, scikit-learn's values are positive for the first of a pair.
@@ -60,9 +65,7 @@ class _PairwiseClassifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
         self.intercept_ = self._sign * self._predictor.intercepts
         self.n_support_ = solution.counts.astype(np.int32)
         self.n_iter_ = np.array([each.iterations for each in solution.solutions])
-        self._calibrated = None
-        if self.probability and self.probability != "deprecated":
-            self._calibrated = self._calibration(problem).fit(X, y, sample_weight=sample_weight)
+        self._sigmoids, self._calibrated = solution.sigmoids, None
         self._report(solution.solutions)
         return self
 
@@ -80,26 +83,32 @@ class _PairwiseClassifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
             raise InputError("break_ties must be False when decision_function_shape is 'ovo'")
         return self._predictor.predict(X, break_ties=self.break_ties)
 
-    @available_if(_wants_probabilities)  # type: ignore[untyped-decorator]
+    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Any:
-        """Each class's probability, from ``CalibratedClassifierCV``."""
-        if not self.__sklearn_is_fitted__() or self._calibrated is None:
+        """Each class's probability, by Platt scaling of each pair and pairwise coupling."""
+        if self._calibrated is not None:
+            return self._calibrated.predict_proba(X)
+        X = self._new_data(X)
+        if self._sigmoids is None:
             raise NotFittedError("predict_proba needs a fit with probability=True")
-        return self._calibrated.predict_proba(X)
+        return self._sigmoids.probabilities(self._predictor.model_values(X))
 
-    @available_if(_wants_probabilities)  # type: ignore[untyped-decorator]
+    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Any) -> Any:
         """The logarithm of ``predict_proba``."""
         return np.log(self.predict_proba(X))
 
-    def _calibration(self, problem: MulticlassProblem) -> Any:
-        from sklearn.calibration import CalibratedClassifierCV
+    @property
+    def probA_(self) -> Floats:
+        """LIBSVM's first parameter of each pair's sigmoid; empty without probabilities."""
+        check_is_fitted(self)
+        return np.empty(0) if self._sigmoids is None else -self._sigmoids.slopes
 
-        folds = min(_CALIBRATION_FOLDS, *map(len, problem.labels.members))
-        if folds < 2:
-            raise InputError("probability=True needs at least two samples of each class")
-        plain = clone(self).set_params(probability=False, decision_function_shape="ovr")
-        return CalibratedClassifierCV(plain, cv=folds, ensemble=False)
+    @property
+    def probB_(self) -> Floats:
+        """LIBSVM's second parameter of each pair's sigmoid; empty without probabilities."""
+        check_is_fitted(self)
+        return np.empty(0) if self._sigmoids is None else self._sigmoids.offsets.copy()
 
     def _weights(self) -> Matrix:
         predictor = self._predictor

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from svmqp.batch.separate import points_of
 from svmqp.modelling.families import classification
 from svmqp.modelling.leaves import Points
 from svmqp.modelling.problem import Problem
 from svmqp.modelling.terms import absolute
-from svmqp.multiclass.problem import MulticlassProblem, Task
-from svmqp.numerics.arrays import Floats, Indices, column_squares, compacted, times
+from svmqp.multiclass.problem import MulticlassProblem
+from svmqp.numerics.arrays import Floats, Indices, Matrix, column_squares, compacted, times
 from svmqp.solving.options import Options
 from svmqp.solving.solution import Solution
 from svmqp.solving.solve import run
@@ -31,15 +32,22 @@ class L1Problems(MulticlassProblem):
     def __init__(self, C: float, loss: str, X: Any, y: Any, **arguments: Any) -> None:
         super().__init__(partial(_l1_classification, C=C, loss=loss), X, y, **arguments)
 
-    def run(self, task: Task, options: Options, start: Solution | None) -> Solution:
-        matrix, options = self.points_of(task).matrix, replace(options, working_set=False)
-        pull = np.abs(times(matrix.T, task.signs * (1 if task.weights is None else task.weights)))
+    def solve(self, options: Options) -> list[Solution]:
+        """A solution for each model."""
+        batch = self.batch()
+        subset = batch.subset(0)
+        matrix, options = points_of(batch, subset).matrix, replace(options, working_set=False)
+        variants = zip(subset.y, subset.weights, strict=True)
+        return [self._run(matrix, signs, weights, options) for signs, weights in variants]
+
+    def _run(self, matrix: Matrix, signs: Floats, shares: Floats, options: Options) -> Solution:
+        pull = np.abs(times(matrix.T, signs * shares))
         features, iterations, rounds = np.sort(_strongest(pull, _BATCH)), 0, 0
         while True:
             some = Points(compacted(matrix[:, features]), None)
-            solution = run(self.family(some, task.signs, sample_weight=task.weights), options)
+            solution = run(self.family(some, signs, sample_weight=shares), options)
             iterations, rounds = iterations + solution.iterations, rounds + 1
-            pull = np.abs(times(matrix.T, task.signs * solution.alpha))
+            pull = np.abs(times(matrix.T, signs * solution.alpha))
             kept = features[(pull[features] > 0.9) | (rounds > _ROUNDS_THAT_DROP)]
             pull[features] = 0.0
             if not (wanted := int((pull > 1 + _ROUNDING).sum())):

@@ -117,6 +117,9 @@ class LinearSVC(LinearClassifierMixin, SparseCoefMixin, _LinearModel):  # type: 
         if joint and len(self.classes_) > 2:
             weights, whole = CrammerSinger(points.matrix, problem.labels, C).solve(self._options())
             intercepts, solutions = np.zeros(len(weights)), [whole]
+        elif isinstance(problem, L1Problems):
+            solutions = problem.solve(self._options())
+            weights, intercepts = np.array([each.w for each in solutions]), np.zeros(len(solutions))
         else:
             solved = self._solve_multiclass(problem)
             weights, intercepts = solved.predictor.coefficients, solved.predictor.intercepts

@@ -6,14 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.errors import NoMarginError
-from svmqp.modelling.families import nu_classification, regression
-from svmqp.modelling.targets import class_totals
-from svmqp.multiclass.problem import MulticlassProblem, Task
+from svmqp.errors import NoMarginError, SvmqpError
+from svmqp.modelling.families import nu_classification
+from svmqp.multiclass.problem import MulticlassProblem
 from svmqp.numerics.arrays import Floats
-from svmqp.solving.options import Options
-from svmqp.solving.solution import Solution
-from svmqp.solving.solve import run
 
 
 class NuPairs(MulticlassProblem):
@@ -27,30 +23,29 @@ class NuPairs(MulticlassProblem):
     def __init__(self, nu: float, X: Any, y: Any, **arguments: Any) -> None:
         super().__init__(partial(nu_classification, nu=nu), X, y, **arguments)
         self._nu = nu
-        self._without_margin: set[str] = set()
 
-    def run(self, task: Task, options: Options, start: Solution | None) -> Solution:
-        totals = class_totals(task.signs, task.weights)
-        own = None if self.labels.weights is None else self.labels.weights[task.rows]
-        most = _largest_nu(totals)
-        if most * (1 + 1e-14) < self._nu <= _largest_nu(class_totals(task.signs, own)):
-            reason = (
-                f"class_weight leaves one class too little weight for nu={self._nu:g}, so the "
-                f"other always wins; a boundary needs nu of at most {most:.3g}"
-            )
-            return self._constant(task, np.sign(totals[1] - totals[0]), options, reason)
-        try:
-            return super().run(task, options, start)
-        except NoMarginError as error:
-            self._without_margin.add(task.name)
-            if len(self._without_margin) == len(self.sides):
-                raise
-            return self._constant(task, 0.0, options, str(error))
-
-    def _constant(self, task: Task, value: float, options: Options, reason: str) -> Solution:
-        warnings.warn(f"{task.name}: {reason}", stacklevel=7)
-        targets = np.full(len(task.rows), value)
-        return run(regression(self.points_of(task), targets, kernel=self.kernel), options)
+    def constants_for(self, errors: dict[int, SvmqpError]) -> dict[int, float]:
+        without_margin = [isinstance(error, NoMarginError) for error in errors.values()]
+        if sum(without_margin) == len(self.sides):
+            return super().constants_for(errors)
+        labels, constants = self.labels, {}
+        weights = np.ones(len(self.points)) if labels.weights is None else labels.weights
+        own = np.array([weights[rows].sum() for rows in labels.members])
+        for model, error in sorted(errors.items()):
+            pair = np.array(self.sides[model])
+            totals = own[pair] * labels.factors[pair]
+            if isinstance(error, NoMarginError):
+                constants[model], reason = 0.0, str(error)
+            elif (most := _largest_nu(totals)) < self._nu <= _largest_nu(own[pair]):
+                constants[model] = float(np.sign(totals[1] - totals[0]))
+                reason = (
+                    f"class_weight leaves one class too little weight for nu={self._nu:g}, so the "
+                    f"other always wins; a boundary needs nu of at most {most:.3g}"
+                )
+            else:
+                return super().constants_for({model: error})
+            warnings.warn(f"{self.name(model)}: {reason}", stacklevel=5)
+        return constants
 
 
 def _largest_nu(totals: Floats) -> float:

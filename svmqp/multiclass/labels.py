@@ -17,12 +17,14 @@ class Labels:
     Attributes:
         classes: The labels, in order.
         members: The rows of each class, without those of weight zero.
+        codes: The position in ``classes`` of each row's class, which means nothing at weight zero.
         factors: Each class's weight.
         weights: Each row's own weight, or None if they all count once.
     """
 
     classes: Any
     members: tuple[Indices, ...]
+    codes: Indices
     factors: Floats
     weights: Floats | None
 
@@ -45,4 +47,6 @@ class Labels:
         order = order if weights is None else order[weights[order] > 0]
         ends = codes[order].searchsorted(np.arange(len(classes) + 1)).tolist()
         members = tuple(order[ends[at] : ends[at + 1]] for at in kept)
-        return cls(classes[kept], members, factors[kept], weights)
+        positions = np.zeros(len(classes), dtype=np.intp)
+        positions[kept] = np.arange(len(kept))
+        return cls(classes[kept], members, positions[codes], factors[kept], weights)

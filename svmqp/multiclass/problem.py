@@ -1,41 +1,24 @@
 """A problem with many classes, as binary problems of any family."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Sequence
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from svmqp.errors import InputError, TooLargeError
+from svmqp.batch.members import Batch, Family, Subset
+from svmqp.errors import InputError, SvmqpError, TooLargeError
 from svmqp.kernels.definitions import KernelLike, Linear, Precomputed, as_kernel
-from svmqp.kernels.matrices import KernelMatrix
 from svmqp.modelling.leaves import Points
-from svmqp.modelling.problem import Problem
 from svmqp.modelling.voting import Strategy
-from svmqp.multiclass.kernels import KnownMatrix, SharedBlocks
+from svmqp.multiclass.kernels import SharedBlocks
 from svmqp.multiclass.labels import Labels
-from svmqp.numerics.arrays import Floats, Indices, take_rows
+from svmqp.numerics.arrays import Floats, Indices
 from svmqp.numerics.validation import as_choice
-from svmqp.solving.options import Options
 from svmqp.solving.solution import Solution
-from svmqp.solving.solve import KernelMemory, run
-
-Family = Callable[..., Problem]
 
 MAX_MODELS = 500_000
 """One-vs-one on 1,000 classes."""
-
-
-class Task(NamedTuple):
-    """One binary problem: its name, its two classes, and its rows with their sides and weights."""
-
-    name: str
-    negative: int | None
-    positive: int
-    rows: Indices
-    signs: Floats
-    weights: Floats | None
 
 
 class MulticlassProblem:
@@ -82,63 +65,68 @@ class MulticlassProblem:
             else [(None, positive) for positive in range(count)]
         )
         """Each model's negative and positive class; None stands for the rest."""
-        self._common: KernelMatrix | None = None
-        self._blocks: SharedBlocks | None = None
+
+    def name(self, model: int) -> str:
+        """What a message calls one model."""
+        classes, (negative, positive) = self.labels.classes, self.sides[model]
+        other = "the rest" if negative is None else f"class {classes[negative]}"
+        return f"class {classes[positive]} against {other}"
+
+    def rows(self, model: int) -> Indices:
+        """The rows of one model. Where all take part they keep their order, and need no copy."""
+        members, (negative, positive) = self.labels.members, self.sides[model]
+        if negative is not None and len(self.sides) > 1:
+            return np.concatenate([members[negative], members[positive]])
+        taking_part = np.zeros(len(self.points), dtype=bool)
+        taking_part[np.concatenate(members)] = True
+        return taking_part.nonzero()[0]
+
+    def row_weights(self) -> Floats:
+        """Each row's sample weight times its class's weight."""
+        weights = self.labels.factors[self.labels.codes]
+        return weights if self.labels.weights is None else weights * self.labels.weights
+
+    def batch(self, starts: Sequence[Solution] = ()) -> Batch:
+        """All the models, each with its start if there are ``starts``."""
+        if self.by_pairs:
+            return self.pairs([self.family], self.row_weights()[None], np.array([-1]), starts)
+        labels, rows = self.labels, self.rows(0)
+        alone = labels.codes[rows] == np.arange(len(labels.classes))[:, None]
+        own = 1.0 if labels.weights is None else labels.weights[rows]
+        weights = np.broadcast_to(own, alone.shape)
+        if (labels.factors != 1).any():
+            weights = weights * np.where(alone, labels.factors[:, None], 1.0)
+        signs = np.where(alone, np.int8(1), np.int8(-1))
+        subset = Subset(rows, signs, weights, np.full(len(alone), -1), starts)
+        sizes = np.array([len(rows)])
+        return Batch(self.points, self.kernel, [self.family], sizes, len(alone), lambda _: subset)
+
+    def pairs(
+        self,
+        families: Sequence[Family],
+        weights: Floats,
+        parents: Indices,
+        starts: Sequence[Solution] = (),
+    ) -> Batch:
+        """A subset for each pair of classes, with a variant for each line of ``weights``."""
         data = self.kernel, self.points.matrix, self.labels.members
         computed = not isinstance(self.kernel, Linear | Precomputed)
-        if computed and self.by_pairs and SharedBlocks.pay_off(*data):
-            self._blocks = SharedBlocks(*data)
+        blocks = SharedBlocks(*data) if computed and SharedBlocks.pay_off(*data) else None
 
-    def task(self, model: int) -> Task:
-        """The rows of one model."""
-        labels, (negative, positive) = self.labels, self.sides[model]
-        if negative is not None and len(self.sides) > 1:
-            rows = np.concatenate([labels.members[negative], labels.members[positive]])
-            signs = np.where(np.arange(len(rows)) < len(labels.members[negative]), -1.0, 1.0)
-        else:  # All rows take part, and in their own order the data needs no copy.
-            side = np.zeros(len(self.points))
-            side[np.concatenate(labels.members)] = -1.0
-            side[labels.members[positive]] = 1.0
-            signs = side[rows := side.nonzero()[0]]
-        weights = None if labels.weights is None else labels.weights[rows]
-        factors = 1.0 if negative is None else labels.factors[negative], labels.factors[positive]
-        if factors != (1, 1):
-            weights = np.where(signs < 0, *factors) * (1.0 if weights is None else weights)
-        other = "the rest" if negative is None else f"class {labels.classes[negative]}"
-        name = f"class {labels.classes[positive]} against {other}"
-        return Task(name, negative, positive, rows, signs, weights)
+        def subset(model: int) -> Subset:
+            rows, (negative, positive) = self.rows(model), self.sides[model]
+            signs = np.where(self.labels.codes[rows] == positive, 1.0, -1.0)
+            y = signs[None].repeat(len(weights), axis=0)
+            gram = None if blocks is None or negative is None else blocks.gram(negative, positive)
+            return Subset(rows, y, weights[:, rows], parents, starts[model : model + 1], gram)
 
-    def run(self, task: Task, options: Options, start: Solution | None) -> Solution:
-        """Build and solve one binary problem, with the kernel values that are already known."""
-        kernel, points, gram = self.kernel, self.points_of(task), None
-        if self._blocks is not None and task.negative is not None:
-            gram = self._blocks.gram(task.negative, task.positive)
-            if not kernel.trusted:  # As a precomputed matrix, it is checked.
-                kernel, points, gram = Precomputed(), Points(gram, None), None
-        problem = self.family(points, task.signs, kernel=kernel, sample_weight=task.weights)
-        memory: KernelMemory = {}
-        for sample in problem.structure.samples.values():
-            if gram is not None:
-                memory[sample.matrix] = KnownMatrix(sample.matrix, gram, len(self.points))
-            elif not self.by_pairs:
-                self._common = self._common or sample.matrix.for_solves(len(self.sides))
-                memory[sample.matrix] = self._common
-        return run_from(problem, options, start, memory)
+        counts = np.array([len(rows) for rows in self.labels.members])
+        sizes = sum(counts[side] for side in np.triu_indices(len(counts), 1))
+        return Batch(self.points, self.kernel, families, np.asarray(sizes), len(weights), subset)
 
-    def points_of(self, task: Task) -> Points:
-        """The data of some rows."""
-        matrix = self.points.matrix
-        if len(task.rows) < len(self.points):
-            matrix = take_rows(matrix, task.rows)
-            matrix = matrix[:, task.rows] if isinstance(self.kernel, Precomputed) else matrix
-        return Points(matrix, None)
-
-
-def run_from(
-    problem: Problem, options: Options, start: Solution | None, memory: KernelMemory | None = None
-) -> Solution:
-    """``run``, from an earlier solution only if its rows fit the problem."""
-    if start is not None:
-        with suppress(InputError):  # Any other cause is raised again below.
-            return run(problem, options, start, memory)
-    return run(problem, options, None, memory)
+    def constants_for(self, errors: dict[int, SvmqpError]) -> dict[int, float]:
+        """The constant that stands in for each model that failed. Here, a failure is an error."""
+        first = min(errors)
+        if len(self.sides) == 1:
+            raise errors[first]
+        raise type(errors[first])(f"{self.name(first)}: {errors[first]}")

@@ -1,26 +1,28 @@
 """More than two classes: one-vs-one or one-vs-rest over any binary family."""
 
-import threading
-import time
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from svmqp.errors import InfeasibleError, InputError, SvmqpError
-from svmqp.kernels.definitions import RBF, Linear, Polynomial, Precomputed
+from svmqp.batch.members import Batch, Fits, Subset, without_data
+from svmqp.batch.solve import Progress, solve_batch
+from svmqp.errors import InputError, SvmqpError
+from svmqp.kernels.definitions import Linear, Precomputed
+from svmqp.modelling.coupling import Sigmoids
+from svmqp.modelling.families import regression
 from svmqp.modelling.voting import MulticlassPredictor
-from svmqp.multiclass.problem import MulticlassProblem, Task
+from svmqp.multiclass.calibration import FOLDS, fit_sigmoids, held_out_rows
+from svmqp.multiclass.problem import MulticlassProblem
 from svmqp.numerics.arrays import Floats, Indices, take_rows
-from svmqp.numerics.limits import COMPILE_FROM, require_memory
-from svmqp.numerics.threads import run_in_slices
+from svmqp.numerics.limits import require_memory
 from svmqp.proof.certificate import Certificate
 from svmqp.solving.backend import Backend
 from svmqp.solving.options import Options
-from svmqp.solving.registry import DEFAULT_BACKEND, get_backend
+from svmqp.solving.registry import get_backend
 from svmqp.solving.solution import Solution, Status
-from svmqp.solving.solve import warn_unless_optimal
+from svmqp.solving.solve import run, warn_unless_optimal
 
 __all__ = [
     "MulticlassProblem",
@@ -28,13 +30,9 @@ __all__ = [
     "joint_certificate",
     "run_multiclass",
     "solve_multiclass",
-    "without_data",
 ]
 
-Progress = Callable[[int, int], None]
-
 _ALWAYS_WEIGHTS = 1 << 24
-_LARGEST_THREADED_PAIR = 4000
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +45,7 @@ class MulticlassSolution:
         support: The rows that are a support vector of any model, class by class.
         counts: How many of them each class has.
         dual: Their multipliers times their signs, laid out as the predictor's ``coefficients``.
+        sigmoids: What turns the models' values into probabilities, if those were asked for.
     """
 
     predictor: MulticlassPredictor
@@ -54,6 +53,7 @@ class MulticlassSolution:
     support: Indices
     counts: Indices
     dual: Floats
+    sigmoids: Sigmoids | None = None
 
     @property
     def worst(self) -> Solution:
@@ -78,15 +78,17 @@ def solve_multiclass(
     *,
     options: Mapping[str, Any] | None = None,
     progress: Progress | None = None,
+    probabilities: bool = False,
     **settings: Any,
 ) -> MulticlassSolution:
     """Solve every binary problem, calling ``progress(done, total)`` after each.
 
-    The other arguments are those of ``solve``. ``time_limit`` counts for the whole call, and
+    With ``probabilities``, each pair of classes is also cross-validated, to fit its sigmoid. The
+    other arguments are those of ``solve``. ``time_limit`` counts for the whole call, and
     ``max_iter`` for each model.
     """
     checked = Options(get_backend(backend), formulation, backend_options=options or {}, **settings)
-    solution = run_multiclass(problem, checked, progress=progress)
+    solution = run_multiclass(problem, checked, progress=progress, probabilities=probabilities)
     worst = solution.worst
     warn_unless_optimal(worst.status, worst.backend, worst.certificate.error, checked.tol)
     return solution
@@ -97,68 +99,30 @@ def run_multiclass(
     options: Options,
     starts: Sequence[Solution] | None = None,
     progress: Progress | None = None,
+    *,
+    probabilities: bool = False,
 ) -> MulticlassSolution:
     """``solve_multiclass`` on checked options, without warnings.
 
     Given ``starts``, even none, the ``solutions`` keep enough to be the ``starts`` of a later run.
     """
-    began, total = time.perf_counter(), len(problem.sides)
-    collected, lock = _Collector(problem), threading.Lock()
-    solutions: dict[int, Solution] = {}
-    errors: dict[int, SvmqpError] = {}
-
-    def run_model(model: int, _: int) -> None:
-        with lock:
-            if any(failed < model for failed in errors):
-                return
-        task, own = problem.task(model), options
-        if options.time_limit is not None:
-            left = options.time_limit - (time.perf_counter() - began)
-            own = replace(options, time_limit=max(left, 1e-6))
-        start = starts[model] if starts and len(starts) == total else None
-        try:
-            solution = problem.run(task, own, start)
-        except (InputError, InfeasibleError) as error:
-            if total == 1:
-                raise
-            with lock:  # The first model's error is the one raised, however threads are timed.
-                errors[model] = type(error)(f"{task.name}: {error}")
-            return
-        with lock:
-            collected.add(model, task, solution)
-            solutions[model] = without_data(solution, as_start=starts is not None)
-            if progress is not None:
-                progress(len(solutions), total)
-
-    if _suits_threads(problem, options):
-        run_in_slices(run_model, total, 1)
-    else:
-        for model in range(total):
-            run_model(model, model + 1)
-    if errors:
-        raise errors[min(errors)]
-    return collected.solution(tuple(solutions[model] for model in range(total)))
+    usable = starts if starts and len(starts) == len(problem.sides) else ()
+    batch = _with_folds(problem, usable) if probabilities else problem.batch(usable)
+    collector = _Collector(problem, keep_starts=starts is not None, probabilities=probabilities)
+    solve_batch(batch, options, collector.add, progress)
+    if collector.errors:
+        for model, value in problem.constants_for(collector.errors).items():
+            collector.add_constant(model, value, options)
+    return collector.solution()
 
 
-def _suits_threads(problem: MulticlassProblem, options: Options) -> bool:
-    """Whether most pairs run in compiled code, yet all are too small to fill the cores alone."""
-    sizes = sorted(map(len, problem.labels.members))
-    return (
-        isinstance(problem.kernel, RBF | Polynomial)
-        and problem.by_pairs
-        and options.backend.name == DEFAULT_BACKEND
-        and not options.verbose
-        and 2 * sizes[len(sizes) // 2] > COMPILE_FROM
-        and sizes[-1] + sizes[-2] <= _LARGEST_THREADED_PAIR
-    )
-
-
-def without_data(solution: Solution, *, as_start: bool) -> Solution:
-    """A solution's report and, if it is to be a warm start, its point; but none of its problem."""
-    unknowns = None
-    if as_start and solution.unknowns is not None:
-        unknowns = replace(solution.unknowns, functions={}, variables={}, multipliers={})
-    return replace(solution, predictor=None, unknowns=unknowns)
+def _with_folds(problem: MulticlassProblem, starts: Sequence[Solution]) -> Batch:
+    """Each pair on all of its rows, and then without each fold."""
+    if not problem.by_pairs:
+        raise InputError('probabilities need the strategy "ovo"')
+    kept = held_out_rows(problem.labels) != np.arange(-1, FOLDS)[:, None]
+    parents = np.array([-1] + [0] * FOLDS)
+    return problem.pairs([problem.family], kept * problem.row_weights(), parents, starts)
 
 
 def joint_certificate(solutions: Sequence[Solution]) -> Certificate:
@@ -175,29 +139,61 @@ def joint_certificate(solutions: Sequence[Solution]) -> Certificate:
 class _Collector:
     """Gathers the models' coefficients as they are solved."""
 
-    def __init__(self, problem: MulticlassProblem) -> None:
+    def __init__(
+        self, problem: MulticlassProblem, *, keep_starts: bool, probabilities: bool
+    ) -> None:
+        self.errors: dict[int, SvmqpError] = {}
+        self._solutions: dict[int, Solution] = {}
+        self._keep_starts = keep_starts
         self._problem, matrix = problem, problem.points.matrix
         models, classes = len(problem.sides), len(problem.labels.classes)
         self._intercepts = np.empty(models)
         shape = (classes - problem.by_pairs, len(problem.points))
         require_memory(8.0 * shape[0] * shape[1], f"a model of {classes:,} classes")
         self._dual = np.zeros(shape)
+        self._held_out = np.zeros(shape) if probabilities else None
         self._weights = None
         # Many pairs on wide sparse data are smaller as support vectors than as weights.
         as_weights = models * matrix.shape[1] <= max(_ALWAYS_WEIGHTS, matrix.size)
         if isinstance(problem.kernel, Linear) and (as_weights or models <= classes):
             require_memory(8.0 * models * matrix.shape[1], f"the weights of {models:,} models")
-            self._weights = np.empty((models, matrix.shape[1]))
+            self._weights = np.zeros((models, matrix.shape[1]))
 
-    def add(self, model: int, task: Task, solution: Solution) -> None:
-        negative, positive = task.negative, task.positive
-        slots = positive if negative is None else np.where(task.signs > 0, negative, positive - 1)
-        self._dual[slots, task.rows] = task.signs * solution.alpha
-        self._intercepts[model] = solution.b
+    def add(self, number: int, subset: Subset, fits: Fits) -> None:
+        """Take one pair of classes, or all the models of one-vs-rest."""
+        if not self._problem.by_pairs:
+            for model in range(len(self._problem.sides)):
+                self._add_model(model, model, subset.rows, fits, model)
+            return
+        negative, positive = self._problem.sides[number]
+        assert negative is not None
+        slots = np.where(subset.y[0] > 0, negative, positive - 1)
+        self._add_model(number, slots, subset.rows, fits, 0)
+        if self._held_out is not None:
+            values = fits.values[:, 0].copy()
+            # A fold has no model if it lacks a class, or puts ν out of reach. The whole one serves.
+            values[[fold for fold, _ in fits.errors()]] = values[0]
+            self._held_out[slots, subset.rows] = (values * (subset.weights == 0)).sum(axis=0)
+
+    def _add_model(self, model: int, slots: Any, rows: Indices, fits: Fits, variant: int) -> None:
+        outcome = fits.outcome(variant)
+        if isinstance(outcome, SvmqpError):
+            self.errors[model] = outcome
+            return
+        self._dual[slots, rows] = fits.coefficients[variant, 0]
+        self._intercepts[model] = fits.intercepts[variant, 0]
+        self._solutions[model] = without_data(outcome, as_start=self._keep_starts)
         if self._weights is not None:
-            self._weights[model] = solution.w
+            self._weights[model] = outcome.w
 
-    def solution(self, solutions: tuple[Solution, ...]) -> MulticlassSolution:
+    def add_constant(self, model: int, value: float, options: Options) -> None:
+        """Let a constant stand in for a model, with the report of a problem that it solves."""
+        solution = run(regression([[0.0]], [value]), options)
+        self._intercepts[model] = value
+        self._solutions[model] = without_data(solution, as_start=self._keep_starts)
+
+    def solution(self) -> MulticlassSolution:
+        """The whole model."""
         problem, used = self._problem, np.count_nonzero(self._dual, axis=0) > 0
         groups = [members[used[members]] for members in problem.labels.members]
         support, counts = np.concatenate(groups), np.array([len(group) for group in groups])
@@ -218,4 +214,6 @@ class _Collector:
             columns=problem.points.columns,
             **expansion,
         )
-        return MulticlassSolution(predictor, solutions, support, counts, dual)
+        solutions = tuple(self._solutions[model] for model in range(len(problem.sides)))
+        sigmoids = None if self._held_out is None else fit_sigmoids(problem.labels, self._held_out)
+        return MulticlassSolution(predictor, solutions, support, counts, dual, sigmoids)

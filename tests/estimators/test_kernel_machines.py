@@ -2,13 +2,11 @@ import inspect
 import pickle
 
 import numpy as np
-import pandas as pd
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import svm
 from sklearn.base import clone, is_classifier
-from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import make_blobs
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.metrics.pairwise import rbf_kernel
@@ -131,14 +129,6 @@ def test_a_callable_kernel_takes_text():
 def test_precomputed_kernels_cross_validate():
     scores = cross_val_score(SVC(kernel="precomputed"), gaussian(X, X), LABELS, cv=2)
     assert_array_equal(scores, cross_val_score(SVC(kernel=sq.RBF(0.7)), X, LABELS, cv=2))
-
-
-def test_probabilities_come_from_calibration():
-    assert not hasattr(SVC(), "predict_proba")
-    frame = pd.DataFrame(X, columns=list("abc"))
-    model = SVC(probability=True).fit(frame, TARGETS["two"])
-    expected = CalibratedClassifierCV(svm.SVC(tol=1e-9), ensemble=False).fit(X, TARGETS["two"])
-    assert_allclose(model.predict_proba(frame), expected.predict_proba(X), atol=1e-3)
 
 
 def test_class_weights_count_in_nu():

@@ -1,0 +1,101 @@
+"""Solve the members of a batch one by one, as ordinary problems."""
+
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from svmqp.batch.members import Batch, Fits, Subset
+from svmqp.errors import InfeasibleError, InputError
+from svmqp.kernels.definitions import Precomputed
+from svmqp.kernels.matrices import KernelMatrix
+from svmqp.modelling.leaves import Points
+from svmqp.modelling.problem import Problem
+from svmqp.multiclass.kernels import KnownMatrix
+from svmqp.numerics.arrays import take_rows
+from svmqp.solving.options import Options
+from svmqp.solving.solution import Solution
+from svmqp.solving.solve import KernelMemory, run
+
+
+class SeparateSolver:
+    """Solves members of one subset, which share its data, kernel values and solutions."""
+
+    def __init__(self, batch: Batch, subset: Subset, options: Options, deadline: float) -> None:
+        self._batch, self._subset, self._options, self._deadline = batch, subset, options, deadline
+        self._points = points_of(batch, subset)
+        self._common: KernelMatrix | None = None
+
+    def solve(self, members: Iterable[tuple[int, int]], fits: Fits) -> None:
+        """Solve some members, each a variant and a family, in order."""
+        for variant, family in members:
+            try:
+                solution = self._run(variant, family, self._start(variant, family, fits))
+            except (InputError, InfeasibleError) as error:
+                fits.solved[variant, family] = error
+            else:
+                self._record(variant, family, solution, fits)
+
+    def _start(self, variant: int, family: int, fits: Fits) -> Solution | None:
+        subset = self._subset
+        parent = subset.parents[variant]
+        earlier = fits.solved.get((variant, family - 1)) or fits.solved.get((parent, family))
+        if isinstance(earlier, Solution):
+            return earlier
+        return subset.starts[variant] if variant < len(subset.starts) else None
+
+    def _run(self, variant: int, family: int, start: Solution | None) -> Solution:
+        subset, options = self._subset, self._options
+        kernel, points = self._batch.kernel, self._points
+        if subset.gram is not None and not kernel.trusted:
+            kernel, points = Precomputed(), Points(subset.gram, None)
+        targets = () if subset.y is None else (subset.y[variant],)
+        weights = None if (subset.weights[variant] == 1).all() else subset.weights[variant]
+        build = self._batch.families[family]
+        problem = build(points, *targets, kernel=kernel, sample_weight=weights)
+        memory: KernelMemory = {}
+        for sample in problem.structure.samples.values():
+            if subset.gram is not None and kernel.trusted:
+                memory[sample.matrix] = KnownMatrix(
+                    sample.matrix, subset.gram, len(self._batch.points)
+                )
+            else:
+                count = self._batch.variants * len(self._batch.families)
+                self._common = self._common or sample.matrix.for_solves(count)
+                memory[sample.matrix] = self._common
+        if options.time_limit is not None:
+            options = replace(options, time_limit=max(self._deadline - time.perf_counter(), 1e-6))
+        return run_from(problem, options, start, memory)
+
+    def _record(self, variant: int, family: int, solution: Solution, fits: Fits) -> None:
+        assert solution.predictor is not None
+        subset, at = self._subset, (variant, family)
+        signed = solution.predictor.output != "values" and subset.y is not None
+        fits.solved[at], fits.intercepts[at] = solution, solution.b
+        fits.coefficients[at] = subset.y[variant] * solution.alpha if signed else solution.alpha
+        held_out = np.flatnonzero((subset.weights[variant] == 0) | (variant in subset.parents))
+        if len(held_out):
+            known = subset.gram is not None and not self._batch.kernel.trusted
+            matrix = take_rows(subset.gram if known else self._points.matrix, held_out)
+            fits.values[at][held_out] = solution.predictor.function.values(matrix)
+
+
+def points_of(batch: Batch, subset: Subset) -> Points:
+    """The data of a subset, which is not copied if it is all the rows in their order."""
+    matrix, rows = batch.points.matrix, subset.rows
+    if len(rows) < len(batch.points) or (np.diff(rows) < 0).any():
+        matrix = take_rows(matrix, rows)
+        matrix = matrix[:, rows] if isinstance(batch.kernel, Precomputed) else matrix
+    return Points(matrix, None)
+
+
+def run_from(
+    problem: Problem, options: Options, start: Solution | None, memory: KernelMemory | None = None
+) -> Solution:
+    """``run``, from an earlier solution only if its rows fit the problem."""
+    if start is not None:
+        with suppress(InputError):  # Any other cause is raised again below.
+            return run(problem, options, start, memory)
+    return run(problem, options, None, memory)
