@@ -8,6 +8,7 @@ import numpy as np
 
 from svmqp.errors import SvmqpError
 from svmqp.kernels.definitions import Kernel
+from svmqp.kernels.matrices import KernelMatrix
 from svmqp.modelling.leaves import Points
 from svmqp.modelling.problem import Problem
 from svmqp.numerics.arrays import Floats, Indices
@@ -25,7 +26,7 @@ class Subset(NamedTuple):
         weights: A line for each variant. A weight of zero holds that row out.
         parents: For each variant, an earlier one whose solution is a good start, or −1.
         starts: For each of the first variants, an earlier solution to start from.
-        gram: The kernel values of the rows, if they are already known.
+        gram: The kernel matrix of the rows, if it shares values with other subsets.
     """
 
     rows: Indices
@@ -33,7 +34,7 @@ class Subset(NamedTuple):
     weights: Floats
     parents: Indices
     starts: Sequence[Solution] = ()
-    gram: Any = None
+    gram: KernelMatrix | None = None
 
 
 @dataclass(frozen=True, eq=False)

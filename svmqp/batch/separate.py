@@ -9,15 +9,15 @@ import numpy as np
 
 from svmqp.batch.members import Batch, Fits, Subset
 from svmqp.errors import InfeasibleError, InputError
+from svmqp.kernels.checks import CHECKED_WHOLE
 from svmqp.kernels.definitions import Precomputed
-from svmqp.kernels.matrices import KernelMatrix
+from svmqp.kernels.matrices import GramCache
 from svmqp.modelling.leaves import Points
 from svmqp.modelling.problem import Problem
-from svmqp.multiclass.kernels import KnownMatrix
 from svmqp.numerics.arrays import take_rows
 from svmqp.solving.options import Options
 from svmqp.solving.solution import Solution
-from svmqp.solving.solve import KernelMemory, run
+from svmqp.solving.solve import run
 
 
 class SeparateSolver:
@@ -26,7 +26,13 @@ class SeparateSolver:
     def __init__(self, batch: Batch, subset: Subset, options: Options, deadline: float) -> None:
         self._batch, self._subset, self._options, self._deadline = batch, subset, options, deadline
         self._points = points_of(batch, subset)
-        self._common: KernelMatrix | None = None
+        self._kernel, self._cache = batch.kernel, GramCache(batch.variants * len(batch.families))
+        if (gram := subset.gram) is not None:
+            if batch.kernel.trusted or gram.size > CHECKED_WHOLE:
+                self._cache.matrix(gram)
+            else:  # Checking each problem would compute all the values again.
+                self._kernel = Precomputed()
+                self._points = Points(gram.block(np.arange(gram.size)), None)
 
     def solve(self, members: Iterable[tuple[int, int]], fits: Fits) -> None:
         """Solve some members, each a variant and a family, in order."""
@@ -48,26 +54,13 @@ class SeparateSolver:
 
     def _run(self, variant: int, family: int, start: Solution | None) -> Solution:
         subset, options = self._subset, self._options
-        kernel, points = self._batch.kernel, self._points
-        if subset.gram is not None and not kernel.trusted:
-            kernel, points = Precomputed(), Points(subset.gram, None)
         targets = () if subset.y is None else (subset.y[variant],)
         weights = None if (subset.weights[variant] == 1).all() else subset.weights[variant]
         build = self._batch.families[family]
-        problem = build(points, *targets, kernel=kernel, sample_weight=weights)
-        memory: KernelMemory = {}
-        for sample in problem.structure.samples.values():
-            if subset.gram is not None and kernel.trusted:
-                memory[sample.matrix] = KnownMatrix(
-                    sample.matrix, subset.gram, len(self._batch.points)
-                )
-            else:
-                count = self._batch.variants * len(self._batch.families)
-                self._common = self._common or sample.matrix.for_solves(count)
-                memory[sample.matrix] = self._common
+        problem = build(self._points, *targets, kernel=self._kernel, sample_weight=weights)
         if options.time_limit is not None:
             options = replace(options, time_limit=max(self._deadline - time.perf_counter(), 1e-6))
-        return run_from(problem, options, start, memory)
+        return run_from(problem, options, start, self._cache)
 
     def _record(self, variant: int, family: int, solution: Solution, fits: Fits) -> None:
         assert solution.predictor is not None
@@ -77,8 +70,7 @@ class SeparateSolver:
         fits.coefficients[at] = subset.y[variant] * solution.alpha if signed else solution.alpha
         held_out = np.flatnonzero((subset.weights[variant] == 0) | (variant in subset.parents))
         if len(held_out):
-            known = subset.gram is not None and not self._batch.kernel.trusted
-            matrix = take_rows(subset.gram if known else self._points.matrix, held_out)
+            matrix = take_rows(self._points.matrix, held_out)
             fits.values[at][held_out] = solution.predictor.function.values(matrix)
 
 
@@ -92,10 +84,10 @@ def points_of(batch: Batch, subset: Subset) -> Points:
 
 
 def run_from(
-    problem: Problem, options: Options, start: Solution | None, memory: KernelMemory | None = None
+    problem: Problem, options: Options, start: Solution | None, cache: GramCache | None = None
 ) -> Solution:
     """``run``, from an earlier solution only if its rows fit the problem."""
     if start is not None:
         with suppress(InputError):  # Any other cause is raised again below.
-            return run(problem, options, start, memory)
-    return run(problem, options, None, memory)
+            return run(problem, options, start, cache)
+    return run(problem, options, None, cache)

@@ -3,13 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from numbers import Number
+from types import MethodType
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
 from svmqp.errors import InputError
 from svmqp.numerics.arrays import Floats, Matrix, dense, inner_products, row_squares, take_rows
-from svmqp.numerics.points import centred, find_centre
+from svmqp.numerics.factors import low_rank_factor
+from svmqp.numerics.maps import Picks
+from svmqp.numerics.points import centred, distinct_rows, find_centre
 from svmqp.numerics.validation import LARGEST_VALUE, as_count, as_finite, as_matrix, as_number
 
 SAFE_EXPONENT = 1e4
@@ -43,8 +47,41 @@ class Kernel(ABC):
         """A better origin for these points, if moving them leaves the kernel unchanged."""
         return None
 
+    def span(self, points: Matrix) -> Matrix:
+        """Columns that span the values which functions of this kernel can take at the points."""
+        return low_rank_factor(self.values(points, points))
 
-@dataclass(frozen=True)
+    def __init_subclass__(cls) -> None:
+        # What a parent knows about its own values need not hold for a subclass's.
+        source = _defining(cls, "values")
+        for name in ("trusted", "diagonal", "centre", "span"):
+            if not issubclass(_defining(cls, name), source):
+                setattr(cls, name, getattr(Kernel, name))
+
+    def __eq__(self, other: object) -> bool:
+        return type(self) is type(other) and _same(self.__getstate__(), other.__getstate__())
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+
+def _defining(cls: type, name: str) -> type:
+    return next(parent for parent in cls.__mro__ if name in vars(parent))
+
+
+def _same(first: Any, second: Any) -> bool:
+    if first is second or type(first) is not type(second):
+        return first is second
+    if isinstance(first, dict):
+        return first.keys() == second.keys() and all(_same(first[k], second[k]) for k in first)
+    if isinstance(first, tuple | list):
+        return len(first) == len(second) and all(map(_same, first, second))
+    if isinstance(first, np.ndarray):
+        return np.array_equal(first, second)
+    return isinstance(first, Kernel | Number | str | MethodType) and bool(first == second)
+
+
+@dataclass(frozen=True, eq=False)
 class Linear(Kernel):
     """``k(x, z) = x·z``."""
 
@@ -57,7 +94,7 @@ class Linear(Kernel):
         return row_squares(points)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Polynomial(Kernel):
     """``k(x, z) = (gamma x·z + coef0) ** degree``."""
 
@@ -86,6 +123,14 @@ class Polynomial(Kernel):
             raise InputError(f"{self} overflows on X; scale the features, or lower gamma or degree")
         return diagonal
 
+    def span(self, points: Matrix) -> Matrix:
+        # The numerical rank of the Gram matrix can fall far short of what the kernel can express.
+        some, has_constant = dense(points), self.coef0 > 0
+        some = some - has_constant * some.mean(axis=0)
+        reach = np.abs(some).max(axis=0)
+        some /= np.where(reach > 0, reach, 1.0)
+        return low_rank_factor(Polynomial(self.degree, 1.0, float(has_constant)).values(some, some))
+
     def _of_products(self, products: Floats) -> Floats:
         products *= self.gamma
         products += self.coef0
@@ -97,7 +142,7 @@ class Polynomial(Kernel):
         return power
 
 
-@dataclass(frozen=True, init=False)
+@dataclass(frozen=True, eq=False, init=False)
 class RBF(Kernel):
     """``k(x, z) = exp(-gamma ‖x − z‖²)``. Give ``gamma``, or ``sigma`` for γ = 1/(2σ²)."""
 
@@ -137,8 +182,12 @@ class RBF(Kernel):
     def centre(self, points: Matrix) -> Floats | None:
         return find_centre(points)
 
+    def span(self, points: Matrix) -> Matrix:
+        first, position = distinct_rows(points)
+        return Picks(np.ones(len(position)), position, len(first)).sparse()
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Precomputed(Kernel):
     """X is the Gram matrix; to predict, pass the kernel between new and training rows."""
 
@@ -146,7 +195,7 @@ class Precomputed(Kernel):
         raise InputError("a precomputed kernel has no values beyond the matrix that you supply")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class CallableKernel(Kernel):
     """A user's ``k(A, B) -> matrix``."""
 

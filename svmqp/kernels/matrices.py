@@ -1,243 +1,185 @@
-"""The Gram matrix of a problem's points: given by the user, or computed as it is needed."""
+"""The Gram operator of a problem's points, and the cache that lets solves share it."""
 
-from abc import ABC, abstractmethod
+import copy
+import threading
+import weakref
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from svmqp.errors import InputError
-from svmqp.kernels.definitions import RBF, Kernel, Polynomial
+from svmqp.kernels.checks import CHECKED_WHOLE, checked_ridge, square_gram, symmetric
+from svmqp.kernels.definitions import Kernel, Precomputed
 from svmqp.kernels.products import KernelProducts, scaled_both_sides
-from svmqp.numerics.arrays import Floats, Indices, Matrix, dense, sample, take_rows, times
-from svmqp.numerics.factors import low_rank_factor, negative_eigenvalue
+from svmqp.kernels.stored import StoredRows
+from svmqp.numerics.arrays import Floats, Indices, Matrix, sample, take_rows
+from svmqp.numerics.factors import low_rank_factor
 from svmqp.numerics.limits import COMPILE_FROM
-from svmqp.numerics.maps import Picks
-from svmqp.numerics.points import centred, distinct_rows
+from svmqp.numerics.points import centred, distinct_rows, same_entries
 
 CACHE_BYTES = 400_000_000
-"""The most memory that one solve spends on remembering kernel values."""
-CHECKED_WHOLE = 3000
-"""A user's kernel on more points than this is checked on a sample and on each block formed."""
+"""The most memory that is spent on remembering the values of one kernel matrix."""
 
-_STORING, _READING = 60, 40  # What each costs for one kernel value, in multiplications.
+_STORING = 60  # What it costs to store one value, in multiplications.
 
 
-class KernelMatrix(ABC):
-    """A symmetric positive semidefinite matrix over numbered points."""
+class KernelMatrix:
+    """The positive semidefinite matrix of a kernel on numbered points, formed only in parts.
 
-    size: int
-    diagonal: Floats
-    holds_values = False
+    For ``Precomputed``, ``points`` is the matrix itself. Values that are not semidefinite by
+    construction are checked, and get a small ridge if rounding has made them indefinite.
+
+    Attributes:
+        size: The number of points.
+        diagonal: Its diagonal.
+        is_large: Whether its data has enough samples to be worth a wait for the compiler.
+    """
+
+    def __init__(self, kernel: Kernel, points: Matrix) -> None:
+        self.kernel, self._data, self.size = kernel, points, int(points.shape[0])
+        self.is_large = self.size > COMPILE_FROM
+        self._index: Indices | None = None  # Where a subset's points are in ``_data``.
+        self._ridge: Floats | None = None
+        self._checks_blocks = not kernel.trusted and self.size > CHECKED_WHOLE
+        self._values: KernelProducts | StoredRows
+        self.diagonal: Floats
+        everything = np.arange(self.size)
+        if isinstance(kernel, Precomputed):
+            self._hold(square_gram(points))
+        else:
+            moved = centred(points, kernel.centre(points))
+            self._values = KernelProducts(kernel, moved, moved)
+            if kernel.trusted or self._checks_blocks:
+                self.diagonal = kernel.diagonal(moved)
+            else:  # The check needs every value, so they are kept.
+                self._hold(symmetric(self._values.block(everything, everything)))
+        if not kernel.trusted:
+            some = sample(everything, 1000) if self._checks_blocks else everything
+            ridge = checked_ridge(symmetric(self._values.block(some, some)), self.diagonal)
+            if ridge.any():
+                self._ridge, self.diagonal = ridge, self.diagonal + ridge
+
+    def _hold(self, gram: Floats) -> None:
+        self._values, self.diagonal = StoredRows.of(gram), gram.diagonal()
 
     @property
-    def is_large(self) -> bool:
-        """Whether its data has enough samples to be worth a wait for the compiler."""
-        return self.size > COMPILE_FROM
+    def points(self) -> Matrix:
+        """The points, or for a precomputed kernel the matrix as it was given."""
+        if self._index is None:
+            return self._data
+        rows = take_rows(self._data, self._index)
+        return rows[:, self._index] if isinstance(self.kernel, Precomputed) else rows
 
-    @abstractmethod
-    def block(self, points: Indices, scale: Floats | None = None) -> Floats:
-        """A new array of the principal block, multiplied by ``scale`` on both sides."""
+    @property
+    def cost(self) -> float:
+        """Roughly the multiplications that one value takes."""
+        return self._values.cost
 
-    @abstractmethod
-    def times(self, rows: Indices, columns: Indices, coefficients: Floats) -> Floats:
-        """``K[rows][:, columns] @ coefficients``, for distinct columns."""
+    @property
+    def holds_values(self) -> bool:
+        """Whether values are remembered, so that using one again costs only a read."""
+        return isinstance(self._values, StoredRows)
 
-    def span(self, points: Indices) -> Matrix:
-        """Columns that span the values which functions of this kernel can take at the points."""
-        return low_rank_factor(self.block(points))
+    def block(
+        self, points: Indices, scale: Floats | None = None, out: Floats | None = None
+    ) -> Floats:
+        """The principal block times ``scale`` on both sides, as a new array or in ``out``."""
+        at = self._at(points)
+        if self.kernel.trusted:
+            return self._values.block(at, at, scale, out)
+        values = self.between(points, points, out)
+        if self._checks_blocks:
+            values[:] = symmetric(values)
+            values[np.diag_indices(len(at))] += checked_ridge(values, values.diagonal())
+        return scaled_both_sides(values, scale)
 
-    def originals(self) -> Indices:
-        """A label for each point, the same for points that are known to be equal."""
-        return np.arange(self.size)
-
-    def row_source(self, points: Indices, scale: Floats) -> Any:
-        """A way for compiled code to compute single rows of ``block``, if that is cheap."""
-        return None
-
-    def for_solves(self, count: int) -> "KernelMatrix":
-        """The same matrix, free to remember values for as long as ``count`` solves keep it."""
-        return self
-
-
-class StoredMatrix(KernelMatrix):
-    """A matrix that is held whole."""
-
-    holds_values = True
-
-    def __init__(self, values: Floats, *, checked: bool = True) -> None:
-        self._values, self._checked = values, checked
-        self.size, self.diagonal = len(values), values.diagonal()
-
-    @classmethod
-    def from_user(cls, matrix: Matrix) -> "StoredMatrix":
-        """A precomputed Gram matrix, checked to be one."""
-        if matrix.shape[0] != matrix.shape[1]:
-            raise InputError(
-                f"with a precomputed kernel X is the square Gram matrix, but it has shape "
-                f"{matrix.shape}; to use some of its rows, write f(K)[rows]"
-            )
-        values = _symmetric(dense(matrix))
-        _require_semidefinite(values[np.ix_(*[_checked_points(len(values))] * 2)])
-        _require_diagonal(values.diagonal())
-        return cls(values, checked=len(values) <= CHECKED_WHOLE)
-
-    def block(self, points: Indices, scale: Floats | None = None) -> Floats:
-        values = _entries(self._values, points, points, scale)
-        if not self._checked:
-            _require_semidefinite(values)
+    def between(self, rows: Indices, columns: Indices, out: Floats | None = None) -> Floats:
+        """``K[rows][:, columns]``, as a new array or in ``out``."""
+        rows, columns = self._at(rows), self._at(columns)
+        values = self._values.block(rows, columns, None, out)
+        if self._ridge is not None:
+            down, across = np.nonzero(rows[:, None] == columns)
+            values[down, across] += self._ridge[rows[down]]
         return values
 
     def times(self, rows: Indices, columns: Indices, coefficients: Floats) -> Floats:
-        return _combine_rows(self._values, columns, coefficients)[rows]
-
-
-class ComputedMatrix(KernelMatrix):
-    """A matrix whose values are computed from points."""
-
-    def __init__(self, kernel: Kernel, points: Matrix) -> None:
-        self._kernel, self._points, self.size = kernel, points, points.shape[0]
-        moved = centred(points, kernel.centre(points))
-        self.products = KernelProducts(kernel, moved, moved)
-        self.diagonal = kernel.diagonal(moved)
-        if not kernel.trusted:
-            some = _checked_points(self.size)
-            _require_semidefinite(_symmetric(self.products.block(some, some)))
-            _require_diagonal(self.diagonal)
-
-    def block(self, points: Indices, scale: Floats | None = None) -> Floats:
-        if self._kernel.trusted:
-            return self._values(points, scale)
-        values = _symmetric(self._values(points, None))
-        if self.size > CHECKED_WHOLE:
-            _require_semidefinite(values)
-        return scaled_both_sides(values, scale)
-
-    def _values(self, points: Indices, scale: Floats | None) -> Floats:
-        return self.products.block(points, points, scale)
-
-    def times(self, rows: Indices, columns: Indices, coefficients: Floats) -> Floats:
-        return self.products.times(rows, columns, coefficients)
+        """``K[rows][:, columns] @ coefficients``, for a vector or for one column a function."""
+        rows, columns = self._at(rows), self._at(columns)
+        product = self._values.times(rows, columns, coefficients)
+        if self._ridge is not None:
+            own = np.zeros((len(self._ridge), *coefficients.shape[1:]))
+            np.add.at(own, columns, coefficients)
+            product += (own[rows].T * self._ridge[rows]).T
+        return product
 
     def span(self, points: Indices) -> Matrix:
-        # The numerical rank of a Gram matrix can fall far short of what its kernel can express.
-        if isinstance(self._kernel, RBF):
-            labels, position = np.unique(self.originals()[points], return_inverse=True)
-            return Picks(np.ones(len(points)), position, len(labels)).sparse()
-        if isinstance(self._kernel, Polynomial):
-            some, has_constant = dense(take_rows(self._points, points)), self._kernel.coef0 > 0
-            some = some - has_constant * some.mean(axis=0)
-            reach = np.abs(some).max(axis=0)
-            some /= np.where(reach > 0, reach, 1.0)
-            same_span = Polynomial(self._kernel.degree, 1.0, float(has_constant))
-            return low_rank_factor(same_span.values(some, some))
-        return super().span(points)
+        """Columns that span the values which functions of this kernel can take at the points."""
+        if not self.kernel.trusted:
+            return low_rank_factor(self.block(points))
+        return self.kernel.span(take_rows(self._data, self._at(points)))
 
     def originals(self) -> Indices:
+        """A label for each point, the same for points that are known to be equal."""
         return self._originals
 
     @cached_property
     def _originals(self) -> Indices:
-        first, position = distinct_rows(self._points)
+        if isinstance(self.kernel, Precomputed) or self._ridge is not None:
+            return np.arange(self.size)
+        first, position = distinct_rows(self.points)
         return first[position]
 
     def row_source(self, points: Indices, scale: Floats) -> Any:
-        return self.products.row_source(points, scale)
+        """A way for compiled code to compute single rows of ``block``, if that is cheap."""
+        return self._values.row_source(self._at(points), scale) if self.kernel.trusted else None
 
-    def for_solves(self, count: int) -> KernelMatrix:
-        if self.size <= COMPILE_FROM or self.products.cost > _READING + _STORING / count:
-            return _CachedMatrix(self)
-        return self
+    def subset(self, points: Indices) -> "KernelMatrix":
+        """The matrix of some of the points, such as a fold or a pair of classes.
 
+        It shares this one's values if those can all be remembered, and otherwise its preparation.
+        """
+        view = copy.copy(self)
+        vars(view).pop("_originals", None)
+        view._index, view.size, view.diagonal = self._at(points), len(points), self.diagonal[points]
+        if isinstance(self._values, StoredRows):
+            view._values = self._values.for_subsets()
+        return view
 
-class _CachedMatrix(ComputedMatrix):
-    """Keeps the rows that products use until ``CACHE_BYTES`` is full, or all of a small matrix."""
+    def _at(self, points: Indices) -> Indices:
+        return points if self._index is None else self._index[points]
 
-    holds_values = True
-
-    def __init__(self, source: ComputedMatrix) -> None:
-        vars(self).update(vars(source))
-        if self.size <= COMPILE_FROM:
-            self._slot, self._filled = np.arange(self.size), self.size
-            self._rows = source.block(self._slot)
-        else:
-            self._slot, self._filled = np.full(self.size, -1), 0
-            self._rows = np.empty((min(self.size, CACHE_BYTES // (8 * self.size)), self.size))
-
-    def _values(self, points: Indices, scale: Floats | None) -> Floats:
-        slots = self._slot[points]
-        if not len(missing := (slots < 0).nonzero()[0]):
-            return _entries(self._rows, slots, points, scale)
-        if 2 * len(missing) > len(points):
-            return super()._values(points, scale)
-        values = _entries(self._rows, np.maximum(slots, 0), points, scale)
-        lines = np.ascontiguousarray(values.take(missing, axis=1).T)
-        lines[:, missing] = super()._values(
-            points[missing], None if scale is None else scale[missing]
-        )
-        values[missing] = lines
-        return values
-
-    def times(self, rows: Indices, columns: Indices, coefficients: Floats) -> Floats:
-        if self._filled < len(self._rows) and 4 * len(rows) > self.size:
-            self._remember(columns[self._slot[columns] < 0][: len(self._rows) - self._filled])
-        slots = self._slot[columns]
-        if (known := slots >= 0).all():
-            return _combine_rows(self._rows[: self._filled], slots, coefficients)[rows]
-        product = _combine_rows(self._rows[: self._filled], slots[known], coefficients[known])
-        return product[rows] + self.products.times(rows, columns[~known], coefficients[~known])
-
-    def _remember(self, points: Indices) -> None:
-        for start in range(0, len(points), 512):
-            some = points[start : start + 512]
-            slots = slice(self._filled, self._filled + len(some))
-            self.products.block(some, np.arange(self.size), out=self._rows[slots])
-            self._slot[some], self._filled = np.arange(slots.start, slots.stop), slots.stop
+    def _remembering(self, solves: int) -> "KernelMatrix":
+        """The same matrix, with a store for its values if reading beats computing them again."""
+        is_dear = self.size <= COMPILE_FROM or self.cost > StoredRows.cost + _STORING / solves
+        if isinstance(self._values, StoredRows) or not is_dear:
+            return self
+        stored, points = copy.copy(self), self._at(np.arange(self.size))
+        stored._values = StoredRows(self._values, points, CACHE_BYTES // (8 * self.size))
+        return stored
 
 
-def _entries(
-    values: Floats, rows: Indices, columns: Indices, scale: Floats | None = None
-) -> Floats:
-    """``values[rows][:, columns]``, optionally scaled on both sides, with no copy of long rows."""
-    if values.shape[1] <= COMPILE_FROM:
-        return scaled_both_sides(values.take(rows, axis=0).take(columns, axis=1), scale)
-    from svmqp.kernels.compiled.stored_loops import gather
+class GramCache:
+    """One ``KernelMatrix`` for each kernel and sample, with the values that are worth keeping.
 
-    return gather(values, rows, columns, scale)
+    ``solves`` is how often each is expected to be used. Threads may share a cache.
+    """
 
+    def __init__(self, solves: int = 1) -> None:
+        self._solves, self._lock = solves, threading.Lock()
+        self._in_use: weakref.WeakSet[KernelMatrix] = weakref.WeakSet()
+        self._kept: list[KernelMatrix] = []
 
-def _combine_rows(values: Floats, rows: Indices, coefficients: Floats) -> Floats:
-    """``coefficients @ values[rows]``, without copying the rows."""
-    if values.shape[1] <= COMPILE_FROM:
-        return times(values.T, np.bincount(rows, coefficients, len(values)).astype(np.float64))
-    from svmqp.kernels.compiled.stored_loops import combine_rows
-
-    return combine_rows(values, rows, coefficients)
-
-
-def _checked_points(size: int) -> Indices:
-    return np.asarray(np.arange(size) if size <= CHECKED_WHOLE else sample(np.arange(size), 1000))
-
-
-def _symmetric(values: Floats) -> Floats:
-    difference = values - values.T
-    worst = float(difference.max())
-    if worst > 1e-6 * max(values.max(), -values.min()):
-        raise InputError(f"the kernel matrix is not symmetric: K[i, j] − K[j, i] reaches {worst:g}")
-    return values if worst == 0 else values - 0.5 * difference
-
-
-def _require_semidefinite(values: Floats) -> None:
-    # Values that were computed in single precision carry its rounding.
-    single = np.array_equal(some := sample(values, 16), some.astype(np.float32))
-    eigenvalue = negative_eigenvalue(values, 2e-7 if single else 1e-11)
-    if eigenvalue is not None:
-        raise InputError(
-            f"the kernel is indefinite: its matrix has the eigenvalue {eigenvalue:.6g}, "
-            "and an SVM needs a positive semidefinite kernel"
-        )
-
-
-def _require_diagonal(diagonal: Floats) -> None:
-    if diagonal.min() < -1e-11 * diagonal.max():
-        raise InputError(f"the kernel is indefinite: k(x, x) is {diagonal.min():.6g} for some x")
+    def matrix(self, matrix: KernelMatrix) -> KernelMatrix:
+        """The one that stands for all with this kernel and these points: the first one given."""
+        with self._lock:
+            for known in self._in_use:
+                is_alike = known.size == matrix.size and known.kernel == matrix.kernel
+                if is_alike and same_entries(known.points, matrix.points):
+                    return known
+            matrix = matrix._remembering(self._solves)
+            self._in_use.add(matrix)
+            self._kept.append(matrix)
+            # Past the budget, an older matrix lasts only as long as some solve holds it.
+            while len(self._kept) > 1 and sum(8 * m.size**2 for m in self._kept) > CACHE_BYTES:
+                del self._kept[0]
+            return matrix

@@ -51,13 +51,17 @@ class KernelProducts:
     ) -> Floats:
         """A dense block; with ``scale``, a square one multiplied by it on both sides."""
         if self._loops is not None:
-            out = np.empty((len(rows), len(columns))) if out is None else out
-            self._loops.block(rows, columns, scale, out)
-            return out
-        values = self.kernel.values(take_rows(self.left, rows), take_rows(self.right, columns))
-        if out is None:
-            return scaled_both_sides(values, scale)
-        out[:] = values
+            direct = out is not None and out.flags.c_contiguous
+            values = out if out is not None and direct else np.empty((len(rows), len(columns)))
+            self._loops.block(rows, columns, scale, values)
+            if out is not None and not direct:
+                out[:] = values
+            return values if out is None else out
+        out = np.empty((len(rows), len(columns))) if out is None else out
+        right = take_rows(self.right, columns)
+        for top in range(0, len(rows), _TILE_COLUMNS):
+            down = slice(top, top + _TILE_COLUMNS)
+            out[down] = self.kernel.values(take_rows(self.left, rows[down]), right)
         return scaled_both_sides(out, scale)
 
     def times(self, rows: Indices, columns: Indices, coefficients: Floats) -> Floats:
@@ -91,7 +95,7 @@ class KernelProducts:
         left, right, kernel = self.left, self.right, self.kernel
         if (
             left.shape[0] * right.shape[0] <= COMPILE_FROM**2
-            or not isinstance(kernel, RBF | Polynomial)
+            or not (isinstance(kernel, RBF | Polynomial) and kernel.trusted)
             or (left.shape[1] > _WIDEST_PANEL and not is_dense(left))
         ):
             return None

@@ -8,7 +8,7 @@ import numpy as np
 
 from svmqp.errors import InputError
 from svmqp.kernels.definitions import Precomputed
-from svmqp.kernels.matrices import ComputedMatrix, KernelMatrix, StoredMatrix
+from svmqp.kernels.matrices import KernelMatrix
 from svmqp.modelling.expressions import Constraint, Expression
 from svmqp.modelling.leaves import Equal, FunctionSpace, Leaf, Unknown, Values
 from svmqp.modelling.objective import Objective
@@ -136,7 +136,7 @@ def _sample(function: FunctionSpace, uses: list[Values]) -> Sample:
     points = join([use.points.matrix for use in uses], axis=0)
     position = np.arange(points.shape[0])
     if isinstance(function.kernel, Precomputed):
-        return Sample(StoredMatrix.from_user(points), None, {uses[0]: position})
+        return Sample(KernelMatrix(function.kernel, points), None, {uses[0]: position})
     if len(uses) > 1:
         first, position = distinct_rows(points)
         points = take_rows(points, first)
@@ -144,4 +144,4 @@ def _sample(function: FunctionSpace, uses: list[Values]) -> Sample:
     positions = {
         use: position[end - len(use.points) : end] for use, end in zip(uses, ends, strict=True)
     }
-    return Sample(ComputedMatrix(function.kernel, points), points, positions)
+    return Sample(KernelMatrix(function.kernel, points), points, positions)

@@ -9,9 +9,9 @@ import numpy as np
 from svmqp.batch.members import Batch, Family, Subset
 from svmqp.errors import InputError, SvmqpError, TooLargeError
 from svmqp.kernels.definitions import KernelLike, Linear, Precomputed, as_kernel
+from svmqp.kernels.matrices import GramCache, KernelMatrix
 from svmqp.modelling.leaves import Points
 from svmqp.modelling.voting import Strategy
-from svmqp.multiclass.kernels import SharedBlocks
 from svmqp.multiclass.labels import Labels
 from svmqp.numerics.arrays import Floats, Indices
 from svmqp.numerics.validation import as_choice
@@ -109,15 +109,15 @@ class MulticlassProblem:
         starts: Sequence[Solution] = (),
     ) -> Batch:
         """A subset for each pair of classes, with a variant for each line of ``weights``."""
-        data = self.kernel, self.points.matrix, self.labels.members
-        computed = not isinstance(self.kernel, Linear | Precomputed)
-        blocks = SharedBlocks(*data) if computed and SharedBlocks.pay_off(*data) else None
+        whole = None
+        if len(self.sides) > 1 and not isinstance(self.kernel, Linear | Precomputed):
+            whole = GramCache().matrix(KernelMatrix(self.kernel, self.points.matrix))
 
         def subset(model: int) -> Subset:
-            rows, (negative, positive) = self.rows(model), self.sides[model]
+            rows, (_, positive) = self.rows(model), self.sides[model]
             signs = np.where(self.labels.codes[rows] == positive, 1.0, -1.0)
             y = signs[None].repeat(len(weights), axis=0)
-            gram = None if blocks is None or negative is None else blocks.gram(negative, positive)
+            gram = None if whole is None else whole.subset(rows)
             return Subset(rows, y, weights[:, rows], parents, starts[model : model + 1], gram)
 
         counts = np.array([len(rows) for rows in self.labels.members])

@@ -73,6 +73,15 @@ def distinct_rows(matrix: Matrix) -> tuple[Indices, Indices]:
     return np.flatnonzero(is_first), (np.cumsum(is_first) - 1)[original]
 
 
+def same_entries(first: Matrix, second: Matrix) -> bool:
+    """Whether two matrices are stored alike and equal."""
+    if first is second:
+        return True
+    if first.shape != second.shape or is_dense(first) != is_dense(second):
+        return False
+    return bool(np.array_equal(first, second) if is_dense(first) else not (first != second).nnz)
+
+
 def _row_hashes(matrix: Matrix) -> Indices:
     # Wrapping integer sums are exact, so equal rows hash alike wherever they stand.
     if (used := used_features(matrix)) is not None:

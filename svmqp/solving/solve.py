@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from svmqp.errors import AccuracyWarning, InfeasibleError, InputError
 from svmqp.formulations.primal import primal_name
-from svmqp.kernels.matrices import KernelMatrix
+from svmqp.kernels.matrices import GramCache
 from svmqp.modelling.problem import Problem
 from svmqp.numerics.validation import as_choice
 from svmqp.proof.certificate import NOTHING_PROVED, Certificate, Proof, certify
@@ -23,8 +23,6 @@ from svmqp.solving.runner import Runner
 from svmqp.solving.solution import Solution, Status
 from svmqp.solving.whole import solve_whole
 from svmqp.solving.working_set import solve_by_working_sets
-
-KernelMemory = dict[KernelMatrix, KernelMatrix]
 
 
 def solve(
@@ -104,10 +102,9 @@ def path(
     problems = [problem(value) if callable(problem) else problem.with_C(value) for value in values]
     checked = Options(get_backend(backend), formulation, backend_options=options or {}, **settings)
     solutions: dict[int, Solution] = {}
-    shared = [] if callable(problem) else problem.structure.samples.values()
-    memory = {sample.matrix: sample.matrix.for_solves(len(values)) for sample in shared}
+    cache = GramCache(len(values))
     for at in sorted(range(len(values)), key=values.__getitem__):
-        warm_start = run(problems[at], checked, warm_start, dict(memory))
+        warm_start = run(problems[at], checked, warm_start, cache)
         solutions[at] = _with_warning(warm_start, checked.tol)
     return [solutions[at] for at in range(len(values))]
 
@@ -116,15 +113,15 @@ def run(
     problem: Problem,
     options: Options,
     warm_start: Solution | None = None,
-    memory: KernelMemory | None = None,
+    cache: GramCache | None = None,
 ) -> Solution:
-    """``solve`` on checked options, without warnings. ``memory`` keeps kernel values for reuse."""
+    """``solve`` on checked options, without warnings. ``cache`` keeps kernel values for reuse."""
     if not isinstance(problem, Problem):
         raise InputError(
             f"solve takes a Problem, not {type(problem).__name__}; for a QP use solve_qp"
         )
     runner, lowered = Runner(options), problem.lower()
-    narrowed = Narrowed(_remembering(lowered.form, {} if memory is None else memory))
+    narrowed = Narrowed(_remembering(lowered.form, cache or GramCache()))
     rebased = Rebased(narrowed.form)
     form, units = rebased.form, rebased.units
     start = (
@@ -215,11 +212,9 @@ def _in_parts(
     return merged.undo(proof.point), proof.certificate
 
 
-def _remembering(form: RowForm, memory: KernelMemory) -> RowForm:
-    for block in form.kernels:
-        if block.matrix not in memory:
-            memory[block.matrix] = block.matrix.for_solves(1)
-    return form.changed(kernels=tuple(replace(b, matrix=memory[b.matrix]) for b in form.kernels))
+def _remembering(form: RowForm, cache: GramCache) -> RowForm:
+    blocks = (replace(block, matrix=cache.matrix(block.matrix)) for block in form.kernels)
+    return form.changed(kernels=tuple(blocks))
 
 
 def _progress(form: RowForm, runner: Runner) -> AbstractContextManager[None]:

@@ -7,7 +7,6 @@ from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
 from threadpoolctl import threadpool_limits
 
 import svmqp as sq
-from svmqp.kernels import matrices
 from svmqp.kernels.products import KernelProducts
 from svmqp.numerics.points import distinct_rows
 from svmqp.numerics.threads import thread_count
@@ -59,23 +58,6 @@ def test_close_points_far_from_the_origin_do_not_cancel(rows, as_type):
     products = KernelProducts(sq.RBF(1.0), as_type(X), as_type(X))
     assert_allclose(products.block(everything, everything), expected, rtol=0, atol=1e-14)
     assert_allclose(products.times(everything, everything, np.ones(rows)), expected.sum(axis=1))
-
-
-@pytest.mark.parametrize("cached_rows", [1, 250, 700])
-def test_a_cache_of_any_size_gives_the_same_values(monkeypatch, cached_rows):
-    monkeypatch.setattr(matrices, "CACHE_BYTES", 8 * 700 * cached_rows)
-    X, random = points(700, 200, 1, 0), np.random.default_rng(1)
-    matrix = matrices.ComputedMatrix(sq.RBF(0.002), X).for_solves(1)
-    expected = rbf_kernel(X, gamma=0.002)
-    for _ in range(6):
-        some, scale = random.permutation(700)[:200], random.normal(size=200)
-        assert_allclose(
-            matrix.times(np.arange(700), some[:150], scale[:150]),
-            expected[:, some[:150]] @ scale[:150],
-            atol=1e-12,
-        )
-        block = expected[np.ix_(some, some)] * np.outer(scale, scale)
-        assert_allclose(matrix.block(some, scale), block, atol=1e-12)
 
 
 def test_thread_limits_are_honoured_and_do_not_change_a_bit():

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
+import svmqp as sq
 from svmqp.numerics.factors import rounding_ridge
+from tests.routes import on_every_route, solved
 
 ROUNDINGS = {
     "%g": np.vectorize(lambda value: float(f"{value:g}")),
@@ -32,3 +34,22 @@ def test_a_semidefinite_matrix_needs_no_ridge_and_an_indefinite_one_has_none():
     assert not rounding_ridge(np.zeros((3, 3))).any()
     assert rounding_ridge(X @ X.T - 1e-3 * np.eye(30)) is None
     assert rounding_ridge(-1e-9 * np.eye(3)) is None
+
+
+@on_every_route
+@pytest.mark.parametrize("style", ["%g", "float32"])
+def test_a_rounded_gram_matrix_gives_the_model_of_the_exact_one(route, style):
+    y, gram = X[:, 0] + X[::-1, 1] > 0, ROUNDINGS[style](X @ X.T)
+    exact = solved(sq.classification(X, y))
+    rounded = solved(sq.classification(gram, y, kernel=sq.Precomputed()), route)
+    assert rounded.objective == pytest.approx(exact.objective, rel=1e-4)
+    assert rounded.decision_function(gram) == pytest.approx(exact.decision_function(X), abs=1e-2)
+
+
+@pytest.mark.parametrize("rows", [200, 3100])
+def test_a_callable_may_compute_in_single_precision(rows):
+    data = np.random.default_rng(1).normal(size=(rows, 4))
+    points, y = data[:, :3], data[:, 0] + data[:, 3] > 0
+    problem = sq.classification(points, y, kernel=lambda A, B: np.float32(A) @ np.float32(B).T)
+    exact = solved(sq.classification(points, y))
+    assert solved(problem).objective == pytest.approx(exact.objective, rel=1e-4)

@@ -11,19 +11,22 @@ from svmqp.numerics.threads import run_in_slices
 _SLICE_ENTRIES = 1 << 18
 
 
-def gather(values: Floats, rows: Indices, columns: Indices, scale: Floats | None) -> Floats:
-    """``values[rows][:, columns]``, a square that ``scale`` multiplies on both sides."""
-    scale, out = np.ones(len(rows)) if scale is None else scale, np.empty((len(rows), len(columns)))
+def gather(
+    values: Floats, rows: Indices, columns: Indices, scale: Floats | None, out: Floats
+) -> None:
+    """Write ``values[rows][:, columns]``, or a square that ``scale`` multiplies on both sides."""
+    scale = np.ones(max(len(rows), len(columns))) if scale is None else scale
 
     def task(start: int, stop: int) -> None:
         _gather(values, rows[start:stop], columns, scale[start:stop], scale, out[start:stop])
 
     run_in_slices(task, len(rows), 1 + _SLICE_ENTRIES // max(len(columns), 1))
-    return out
 
 
 def combine_rows(values: Floats, rows: Indices, coefficients: Floats) -> Floats:
-    """``coefficients @ values[rows]``."""
+    """``values[rows].T @ coefficients``."""
+    if coefficients.ndim == 2:
+        return np.column_stack([combine_rows(values, rows, c.copy()) for c in coefficients.T])
     out = np.zeros(values.shape[1])
 
     def task(start: int, stop: int) -> None:
