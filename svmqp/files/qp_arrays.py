@@ -49,13 +49,13 @@ def write_mat(file: Path, fields: Mapping[str, Any]) -> None:
 
 def read_mat(file: Path) -> dict[str, Any]:
     """The fields in a file of MATLAB's versions 5 to 7."""
-    from scipy.io import loadmat
+    from scipy.io.matlab import loadmat, matfile_version
 
     require_memory(4 * file.stat().st_size, "the file")
     content = file.read_bytes()
-    if content.startswith(b"MATLAB 7.3"):
+    if (version := matfile_version(io.BytesIO(content))[0]) == 2:
         raise ValueError("it has MATLAB's version 7.3; save it again with -v7")
-    if content[124:128] not in (b"\0\1IM", b"\1\0MI") or 0 in content[:4]:
+    if version != 1:
         raise ValueError("it is not a MAT file of versions 5 to 7")
     known = {"P", "A", "r", "offset", "names", *_VECTORS, *_OTHER_CONVENTIONS}
     sound = {name: is_sound for name, is_sound in sound_arrays(content).items() if name in known}

@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 from svmqp.errors import InputError, TooLargeError
 from svmqp.files.atomic import FilePath, replacing
 from svmqp.files.qp_arrays import read_mat, read_npz, write_mat, write_npz
-from svmqp.files.qp_mps import read_mps, write_mps
+from svmqp.files.qp_mps import write_mps
+from svmqp.files.qp_mps_reader import read_mps
 
 _Built = TypeVar("_Built")
 _FORMATS = {

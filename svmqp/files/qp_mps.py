@@ -1,144 +1,82 @@
-"""QPs in MPS format with a quadratic section, also called QPS, through HiGHS."""
+"""Write QPs in free MPS format with a ``QUADOBJ`` section, also called QPS."""
 
-import os
 import re
-import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
+from math import inf
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
-import numpy as np
 import scipy.sparse as sp
 
-from svmqp.numerics.limits import require_memory
-
-_SMALLEST = 1e-12
-"""HiGHS drops matrix entries up to this size, and cannot be set to keep them."""
-_NEGLIGIBLE = 1e-9
-_DROPPED = re.compile(r"(Hessian)? matrix contains \d+ \|values?\| in \[\S+, (\S+)\]")
-_HARMLESS = re.compile(r"fixed format|interprets|inconsistent bounds", re.IGNORECASE)
+_OBJECTIVE = "objective"
 _IN_BLOCK = re.compile(r"(.*)\[\d+\]")
 
 
 def write_mps(file: Path, fields: Mapping[str, Any]) -> None:
-    """Write the QP. Entry ``i`` of a block is named ``block[i]``."""
-    import highspy
-
-    P, A, lower, upper = (fields[name] for name in ("P", "A", "l", "u"))
-    _require_expressible(P, A, lower, upper)
-    # HiGHS would skip an empty column, and so move its variable. Readers drop a free row.
-    if (empty := (np.diff(A.indptr) == 0) & (fields["q"] == 0)).any():
-        A = sp.vstack([A, sp.csc_array(empty[None], dtype=float)], format="csc")
-        lower, upper = np.append(lower, -np.inf), np.append(upper, np.inf)
-    model = highspy.HighsModel()
-    lp, hessian = model.lp_, model.hessian_
-    lp.model_name_, lp.offset_ = fields["formulation"], fields["offset"]
-    lp.num_row_, lp.num_col_ = lp.a_matrix_.num_row_, lp.a_matrix_.num_col_ = A.shape
-    lp.col_cost_, lp.col_lower_, lp.col_upper_ = fields["q"], fields["lb"], fields["ub"]
-    lp.row_lower_, lp.row_upper_ = lower, upper
-    lp.row_names_ = _entry_names(fields["row_blocks"], A.shape[0], "r")
-    lp.col_names_ = _entry_names(fields["variable_blocks"], A.shape[1], "x")
-    hessian.dim_ = P.shape[0] if P.nnz else 0
-    for target, matrix in ((lp.a_matrix_, A), (hessian, sp.tril(P, format="csc"))):
-        target.start_, target.index_, target.value_ = matrix.indptr, matrix.indices, matrix.data
-    highs, complaints = _quiet_highs()
-    written = file.with_name(f"{file.stem}-draft.mps")  # HiGHS goes by the suffix.
-    failed = highspy.HighsStatus.kError
-    if highs.passModel(model) == failed or highs.writeModel(str(written)) == failed:
-        raise ValueError(complaints[-1])
-    with written.open("rb") as stream:  # HiGHS does not notice a full disk.
-        stream.seek(max(stream.seek(0, os.SEEK_END) - 16, 0))
-        if b"ENDATA" not in stream.read():
-            raise OSError("the file was cut short")
-    written.replace(file)
-
-
-def _require_expressible(P: Any, A: Any, lower: Any, upper: Any) -> None:
-    if (lower > upper).any():
+    """Write the QP, with every digit of its numbers. Entry ``i`` of a block is ``block[i]``."""
+    if (fields["l"] > fields["u"]).any():
         raise ValueError("MPS cannot state a row whose l is above its u; use .npz or .mat")
-    roots = np.sqrt(np.abs(P.diagonal()))
-    for name, matrix in (("P", P), ("A", A)):
-        if not (np.abs(matrix.data) <= _SMALLEST).any():
-            continue
-        sizes = abs(matrix).tocoo()
-        rows, columns, lost = sizes.row, sizes.col, sizes.data * (sizes.data <= _SMALLEST)
-        if name == "P":
-            beside = roots[rows] * roots[columns]
-        else:
-            in_columns, in_rows = (sizes.max(axis).toarray().ravel() for axis in (0, 1))
-            beside = in_rows[rows] * (in_columns[columns] > _SMALLEST)
-        if (lost > _NEGLIGIBLE * beside).any():
-            raise ValueError(
-                f"HiGHS would drop the entries of {name} below {_SMALLEST:g}, which matter here; "
-                "rescale the data, or use .npz or .mat"
-            )
+    with file.open("w", encoding="ascii") as stream:
+        stream.writelines(f"{line}\n" for line in _lines(fields))
 
 
-def read_mps(file: Path) -> dict[str, Any]:
-    """The fields of a file in free or fixed format. A maximisation comes back negated."""
-    import highspy
+def _lines(fields: Mapping[str, Any]) -> Iterator[str]:
+    q, lower, upper, least, most = (fields[name].tolist() for name in ("q", "l", "u", "lb", "ub"))
+    rows = _entry_names(fields["row_blocks"], len(lower), "r")
+    columns = _entry_names(fields["variable_blocks"], len(q), "x")
+    kinds = list(map(_row_kind, lower, upper))
 
-    require_memory(8 * file.stat().st_size, "the file")
-    highs, complaints = _quiet_highs()
-    with tempfile.TemporaryDirectory() as folder:
-        # Anything but ASCII can only be in a name or a comment.
-        text = file.read_text("utf-8-sig", errors="replace")
-        (copy := Path(folder, "qp.mps")).write_text(text, "ascii", errors="backslashreplace")
-        if highs.readModel(str(copy)) == highspy.HighsStatus.kError:
-            raise ValueError(next(iter(complaints), "HiGHS cannot read it"))
-    model = highs.getModel()
-    lp, size = model.lp_, model.lp_.num_col_
-    if any(kind != highspy.HighsVarType.kContinuous for kind in lp.integrality_):
-        raise ValueError("it has integer variables")
-    A = _matrix(lp.a_matrix_, lp.num_row_, size)
-    lower = (
-        _matrix(model.hessian_, size, size) if model.hessian_.dim_ else sp.csc_array((size,) * 2)
-    )
-    for complaint in complaints:  # HiGHS skips what it does not understand, and reads on.
-        if dropped := _DROPPED.search(complaint):
-            kept = np.abs((lower if dropped[1] else A).data).max(initial=0.0)
-            if float(dropped[2]) > _NEGLIGIBLE * kept:
-                raise ValueError(f"its entries below {_SMALLEST:g} matter, and HiGHS drops them")
-        elif not _HARMLESS.search(complaint):
-            raise ValueError(complaint.removesuffix(": ignored"))
-    sign = -1.0 if lp.sense_ == highspy.ObjSense.kMaximize else 1.0
-    return {
-        "P": sign * (lower + sp.tril(lower, -1).T),
-        "q": sign * np.array(lp.col_cost_),
-        "offset": sign * lp.offset_,
-        "A": A,
-        "l": lp.row_lower_,
-        "u": lp.row_upper_,
-        "lb": lp.col_lower_,
-        "ub": lp.col_upper_,
-        "variable_blocks": _blocks(lp.col_names_),
-        "row_blocks": _blocks(lp.row_names_),
-    }
+    yield from (f"NAME {quote(fields['formulation'])}", "ROWS", f" N {_OBJECTIVE}")
+    yield from (f" {kind} {row}" for kind, row in zip(kinds, rows, strict=True))
+    yield "COLUMNS"
+    for column, cost, entries in zip(columns, q, _by_column(fields["A"]), strict=True):
+        yield f" {column} {_OBJECTIVE} {cost!r}"
+        yield from (f" {column} {rows[at]} {value!r}" for at, value in entries)
+    yield "RHS"
+    if fields["offset"]:
+        yield f" rhs {_OBJECTIVE} {-float(fields['offset'])!r}"
+    ranges = []
+    for row, kind, low, high in zip(rows, kinds, lower, upper, strict=True):
+        if kind != "N":
+            yield f" rhs {row} {high if kind == 'L' else low!r}"
+        if -inf < low < high < inf:
+            ranges.append(f" range {row} {high - low!r}")
+    if ranges:
+        yield from ("RANGES", *ranges)
+    yield "BOUNDS"
+    for column, low, high in zip(columns, least, most, strict=True):
+        yield from _bound_lines(column, low, high)
+    if fields["P"].nnz:
+        yield "QUADOBJ"
+        triangle = _by_column(sp.tril(fields["P"], format="csc"))
+        for column, entries in zip(columns, triangle, strict=True):
+            yield from (f" {column} {columns[at]} {value!r}" for at, value in entries)
+    yield "ENDATA"
 
 
-def _quiet_highs() -> tuple[Any, list[str]]:
-    """HiGHS set to keep all that it can, and the list that its warnings and errors go to."""
-    import highspy
-
-    highs, complaints = highspy.Highs(), []
-
-    def listen(event: Any) -> None:
-        level, _, message = event.message.partition(":")
-        if level in ("WARNING", "ERROR"):
-            complaints.append(" ".join(message.split()))
-
-    highs.setOptionValue("log_to_console", False)
-    highs.setOptionValue("small_matrix_value", _SMALLEST)
-    highs.setOptionValue("large_matrix_value", np.inf)
-    highs.setOptionValue("infinite_cost", np.inf)
-    highs.cbLogging.subscribe(listen)
-    return highs, complaints
+def _row_kind(low: float, high: float) -> str:
+    """A range starts from the side nearer zero, which adding its width would round the most."""
+    if low == high:
+        return "E"
+    if low == -inf and high == inf:
+        return "N"
+    return "G" if abs(low) <= abs(high) else "L"
 
 
-def _matrix(stored: Any, height: int, width: int) -> Any:
-    return sp.csc_array((stored.value_, stored.index_, stored.start_), (height, width), float)
+def _bound_lines(column: str, low: float, high: float) -> Iterator[str]:
+    if low == -inf:
+        yield f" {'FR' if high == inf else 'MI'} bound {column}"
+    elif low != 0 or high < 0:
+        yield f" {'FX' if low == high else 'LO'} bound {column} {low!r}"
+    if high < inf and (low != high or low == 0):
+        yield f" UP bound {column} {high!r}"
+
+
+def _by_column(matrix: Any) -> Iterator[Iterator[tuple[int, float]]]:
+    for span in map(slice, matrix.indptr, matrix.indptr[1:]):
+        yield zip(matrix.indices[span].tolist(), matrix.data[span].tolist(), strict=True)
 
 
 def _entry_names(blocks: Mapping[str, slice], count: int, stem: str) -> list[str]:
@@ -149,7 +87,7 @@ def _entry_names(blocks: Mapping[str, slice], count: int, stem: str) -> list[str
     return names
 
 
-def _blocks(names: Sequence[str]) -> dict[str, slice] | None:
+def named_blocks(names: Sequence[str]) -> dict[str, slice] | None:
     """The blocks that entries' names spell, or None if they are not named in that way."""
     blocks: dict[str, slice] = {}
     stop = 0

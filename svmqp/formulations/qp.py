@@ -12,7 +12,8 @@ from svmqp.files.atomic import FilePath
 from svmqp.numerics.arrays import Floats, compressed_columns
 from svmqp.numerics.validation import as_finite, as_floats, as_number, one_per_row
 
-_INFINITE_BOUND = 1e20
+_INFINITE_BOUND = 1e20 * (1 - 1e-6)
+"""1e20, also after it has been through arithmetic or float32."""
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)

@@ -9,25 +9,6 @@ from tests.data import breast_cancer, public_file
 
 SUFFIXES = [".mps", ".qps", ".mat", ".npz"]
 INF = np.inf
-HS21_TEXT = """NAME hs21
-ROWS
- N cost
- G limit
-COLUMNS
- a limit 10
- b limit -1
-RHS
- rhs cost 100 limit 10
-BOUNDS
- LO box a 2
- UP box a 50
- LO box b -50
- UP box b 50
-QUADOBJ
- a a 0.02
- b b 2
-ENDATA
-"""
 
 
 def assert_same(found, expected):
@@ -44,9 +25,9 @@ def svm(formulation):
 def awkward():
     """Empty columns, an empty row, every kind of bound, and names that MPS cannot spell."""
     return sq.QP(
-        np.diag([1 / 3, 0, 0, 1e-11, 1e18]),
+        np.diag([1 / 3, 0, 0, 1e-21, 1e18]),
         [0, 1e25, 0, np.pi, 0],
-        [[0, 0, 0, 0, 0], [0, 1e17, 0, 1e-11, 0], [0, 0, 0, 1, 1]],
+        [[0, 0, 0, 0, 0], [0, 1e17, 0, 1e-21, 0], [0, 0, 0, 1, 1]],
         [-1, -INF, 0.1],
         [3, 1 / 7, 0.1],
         lb=[-INF, 0, -INF, 1, -3],
@@ -93,41 +74,6 @@ def test_a_mat_file_is_whole_for_a_reader_that_knows_no_bounds(tmp_path):
 def test_published_qps_files_give_their_optima(name):
     result = sq.solve_qp(sq.QP.load(public_file(f"qp/{name}.QPS")))
     assert (result.status, result.objective) == ("optimal", pytest.approx(MAROS_MESZAROS[name]))
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        HS21_TEXT,
-        "\ufeff" + HS21_TEXT.replace("\n", "\r\n"),
-        HS21_TEXT.replace("\n", "\r"),
-        "* Größe\n\n" + HS21_TEXT.replace(" ", "\t").replace("limit", "höhe"),
-        HS21_TEXT.replace("QUADOBJ", "QUADOBJ\n a b 1e-17"),
-        HS21_TEXT.replace("ROWS", "OBJSENSE\n MAX\nROWS")
-        .replace("cost 100", "cost -100")
-        .replace("0.02\n b b 2", "-0.02\n b b -2"),
-    ],
-    ids=["plain", "Windows", "old Mac", "tabs and accents", "a rounding error", "maximised"],
-)
-def test_mps_as_others_write_it(text, tmp_path):
-    (file := tmp_path / "qp.qps").write_bytes(text.encode())
-    assert_same(sq.QP.load(file), HS21[0])
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "cause"),
-    [
-        ("b limit", "b limti", "limti"),
-        (" b limit -1", " b limit -1\n b limit 5", "duplicate"),
-        ("0.02", "0,02", r"\(0,02\)"),
-        ("UP box a", "UI box a", "integer"),
-        ("0.02\n b b 2", "1e-15\n b b 1e-14", "below 1e-12 matter"),
-    ],
-)
-def test_mps_that_highs_would_misread_is_refused(old, new, cause, tmp_path):
-    (file := tmp_path / "qp.mps").write_text(HS21_TEXT.replace(old, new))
-    with pytest.raises(sq.InputError, match=rf"qp\.mps.*{cause}"):
-        sq.QP.load(file)
 
 
 def save_arrays(file, **arrays):
@@ -188,15 +134,16 @@ def test_a_type_code_that_would_crash_scipy_is_refused(tmp_path):
         sq.QP.load(file)
 
 
-@pytest.mark.parametrize(
-    ("qp", "cause"),
-    [(sq.QP([[1e-16]], [1]), "would drop"), (sq.QP([[1]], [1], [[1]], [2], [1]), "l is above")],
-)
-def test_what_mps_cannot_hold_is_refused_and_the_old_file_stays(qp, cause, tmp_path):
-    (file := tmp_path / "qp.mps").write_text(HS21_TEXT)
-    with pytest.raises(sq.InputError, match=rf"qp\.mps.*{cause}"):
-        qp.save(file)
-    assert (file.read_text(), list(tmp_path.iterdir())) == (HS21_TEXT, [file])
+def test_what_mps_cannot_hold_is_refused_and_the_old_file_stays(tmp_path):
+    (file := tmp_path / "qp.mps").write_text("old")
+    with pytest.raises(sq.InputError, match=r"qp\.mps.*l is above"):
+        sq.QP([[1]], [1], [[1]], [2], [1]).save(file)
+    assert (file.read_text(), list(tmp_path.iterdir())) == ("old", [file])
+
+
+def test_a_side_that_is_1e20_but_for_rounding_is_infinite():
+    qp = sq.QP(None, [1], [[1]], [-9.999999999999998e19], np.float32([1e20]), ub=9e19)
+    assert (qp.l, qp.u, qp.ub) == (-INF, INF, 9e19)
 
 
 def test_bad_paths_are_named(tmp_path):
