@@ -118,3 +118,28 @@ def test_a_missing_matplotlib_says_how_to_install_it():
     code = "import sys; sys.modules['matplotlib'] = None; import svmqp.plot"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert 'pip install ".[plot]"' in done.stderr
+
+
+def test_a_heat_map_shows_the_best_score_of_each_cell(ax):
+    from svmqp.estimators import SVC, GridSearchCV
+
+    grid = {"C": [10, 0.1], "gamma": [2, "scale", 0.01], "kernel": ["rbf", "poly"]}
+    search = GridSearchCV(SVC(), grid, cv=2).fit(X, Y)
+    sq.plot.heatmap(search, ax=ax)
+    best = search.cv_results_["mean_test_score"].reshape(2, 3, 2).max(axis=2)
+    assert ax.images[0].get_array().tolist() == best[::-1, [2, 0, 1]].tolist()
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("gamma", "C")
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["0.01", "2", "scale"]
+    column, row = ax.patches[0].get_center()
+    assert ax.images[0].get_array()[round(row), round(column)] == search.best_score_
+
+
+def test_a_heat_map_of_one_parameter_keeps_text_literal(ax):
+    scores = {"mean_test_a": [0.0, 1.0], "mean_test_$b^$": [0.5, np.nan]}
+    results = {"params": [{"$x_$": "$^$"}, {"$x_$": None}], **scores}
+    sq.plot.heatmap(results, metric="$b^$", ax=ax).figure.savefig(io.BytesIO(), format="png")
+    assert ax.images[0].get_array().tolist() == [[0.5, None]]
+    with pytest.raises(sq.InputError, match="unknown parameter"):
+        sq.plot.heatmap(results, "C")
+    with pytest.raises(sq.InputError, match="has been fitted"):
+        sq.plot.heatmap(None)

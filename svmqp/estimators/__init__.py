@@ -10,5 +10,16 @@ from svmqp.estimators.classifiers import SVC, NuSVC
 from svmqp.estimators.custom import CustomSVM
 from svmqp.estimators.linear import LinearSVC, LinearSVR
 from svmqp.estimators.one_function import SVR, NuSVR, OneClassSVM
+from svmqp.estimators.search.grid import GridSearchCV
 
-__all__ = ["SVC", "SVR", "CustomSVM", "LinearSVC", "LinearSVR", "NuSVC", "NuSVR", "OneClassSVM"]
+__all__ = [
+    "SVC",
+    "SVR",
+    "CustomSVM",
+    "GridSearchCV",
+    "LinearSVC",
+    "LinearSVR",
+    "NuSVC",
+    "NuSVR",
+    "OneClassSVM",
+]

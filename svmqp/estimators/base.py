@@ -1,7 +1,7 @@
 """What every estimator shares: checked inputs, the solve, and its report."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -85,6 +85,10 @@ class CertifiedEstimator(BaseEstimator):  # type: ignore[misc]
             check_is_fitted(self)
         plain = _is_plain(X, 2, "f")
         return validate_data(self, X, reset=reset, skip_check_array=plain, **_CONVERSION)
+
+    def _path_parameters(self) -> Collection[str]:
+        """The parameters that change neither the rows of the problem nor its kernel."""
+        return ("C", "nu", "epsilon")
 
     def _iteration_limit(self) -> int | None:
         return None if self.max_iter == -1 else self.max_iter

@@ -1,7 +1,7 @@
 """An estimator around a user's own model."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, Self
 
 import numpy as np
@@ -146,6 +146,10 @@ class CustomSVM(CertifiedEstimator):
             return inlier_margins(self._predictors[0], points)
         columns = [predictor.decision_function(points) for predictor in self._predictors]
         return columns[0] if len(columns) == 1 else np.column_stack(columns)
+
+    def _path_parameters(self) -> Collection[str]:
+        # Any of them might. A start that does not fit is dropped, and a poor one costs little.
+        return self._build_parameters().keys()
 
     def _keywords(self) -> dict[str, inspect.Parameter]:
         """The arguments of ``build`` after the data."""

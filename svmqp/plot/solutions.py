@@ -1,13 +1,14 @@
-"""Pictures of solutions and QPs. Each function draws on ``ax``, or new Axes, and returns them."""
+"""Pictures of solutions."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
 
 from svmqp.errors import InputError
-from svmqp.formulations.qp import QP
 from svmqp.kernels.definitions import Precomputed
 from svmqp.modelling.leaves import Points
 from svmqp.modelling.objective import Loss
@@ -20,25 +21,11 @@ from svmqp.numerics.validation import (
     as_vector,
     one_per_row,
 )
+from svmqp.plot.style import COLOURS, INK, axes, finished
 from svmqp.solving.solution import Solution
 
-try:
-    from matplotlib.axes import Axes
-    from matplotlib.colors import to_rgb
-    from matplotlib.lines import Line2D
-    from matplotlib.ticker import MaxNLocator
-except ImportError as error:
-    raise ImportError(
-        'svmqp.plot needs matplotlib: run pip install ".[plot]" in the folder of svmqp, '
-        "or pip install matplotlib"
-    ) from error
-
-__all__ = ["boundary", "path", "sparsity", "tube"]
-
-_COLOURS, _MARKERS = ("#0072B2", "#D55E00"), ("o", "^")
-_INK = "#222222"
+_MARKERS = ("o", "^")
 _NAMED_WEIGHTS = 10
-_SPARSITY_CELLS = 300
 _MEASURES: dict[str, Callable[[Solution], Any]] = {
     "weights": lambda solution: solution.w,
     "support": lambda solution: len(solution.support),
@@ -58,12 +45,12 @@ def boundary(
     across, up = (_span(column, as_count(resolution, "resolution") + 1) for column in points.T)
     grid = np.stack(np.meshgrid(across, up), axis=-1)
     values = solution.decision_function(grid.reshape(-1, 2)).reshape(grid.shape[:2])
-    ax = _axes(ax)
+    ax = axes(ax)
     reach = np.abs(values).max() + 1
-    ax.contourf(across, up, values, [-reach, 0, reach], colors=_COLOURS, alpha=0.08)
+    ax.contourf(across, up, values, [-reach, 0, reach], colors=COLOURS, alpha=0.08)
     for at, (label, rows) in enumerate(groups):
-        style: Any = {"color": _COLOURS[at], "marker": _MARKERS[at]}
-        style = style if len(groups) == 2 else {"color": _COLOURS[1]}
+        style: Any = {"color": COLOURS[at], "marker": _MARKERS[at]}
+        style = style if len(groups) == 2 else {"color": COLOURS[1]}
         ax.scatter(points[rows, 0], points[rows, 1], 22, lw=0, label=label, zorder=3, **style)
     handles: list[Any] = list(ax.collections[-len(groups) :])
     curves: list[tuple[str, list[float], Any]] = [("boundary", [0.0], "solid")]
@@ -71,10 +58,10 @@ def boundary(
         curves.append(("margins", [-1.0, 1.0], "dashed"))
     for name, levels, dashes in curves:
         if crossed := [level for level in levels if values.min() < level < values.max()]:
-            ax.contour(across, up, values, crossed, colors=_INK, linestyles=dashes, linewidths=1.2)
-            handles.append(Line2D([], [], color=_INK, linestyle=dashes, linewidth=1.2, label=name))
+            ax.contour(across, up, values, crossed, colors=INK, linestyles=dashes, linewidths=1.2)
+            handles.append(Line2D([], [], color=INK, linestyle=dashes, linewidth=1.2, label=name))
     handles += _ring_support(ax, solution, points)
-    return _finished(ax, names or ("x₁", "x₂"), handles)
+    return finished(ax, names or ("x₁", "x₂"), handles)
 
 
 def tube(
@@ -91,15 +78,15 @@ def tube(
     epsilon = as_number(epsilon, "epsilon", "[0, inf)")
     across = _span(points[:, 0], 500)
     fit = solution.decision_function(across[:, None])
-    ax = _axes(ax)
+    ax = axes(ax)
     handles = [
-        ax.scatter(points[:, 0], targets, s=16, color=_COLOURS[0], zorder=3, label="samples"),
-        *ax.plot(across, fit, color=_INK, label="f"),
+        ax.scatter(points[:, 0], targets, s=16, color=COLOURS[0], zorder=3, label="samples"),
+        *ax.plot(across, fit, color=INK, label="f"),
         ax.fill_between(
             across,
             fit - epsilon,
             fit + epsilon,
-            color=_COLOURS[1],
+            color=COLOURS[1],
             alpha=0.2,
             linewidth=0,
             label=f"tube, ε = {epsilon:.3g}",
@@ -108,7 +95,7 @@ def tube(
     ]
     ax.margins(x=0)
     target = getattr(y, "name", None)
-    return _finished(ax, (names[0] if names else "x", "y" if target is None else target), handles)
+    return finished(ax, (names[0] if names else "x", "y" if target is None else target), handles)
 
 
 def path(
@@ -128,12 +115,12 @@ def path(
     if show == "auto":
         show = "weights" if hasattr(first, "w") else "support"
     heights = np.array([_MEASURES[show](solution) for solution in ordered])
-    ax, handles = _axes(ax), []
+    ax, handles = axes(ax), []
     ax.set_xscale("log")
     if show != "weights":
-        ax.plot(values[order], heights, marker=".", color=_COLOURS[0])
+        ax.plot(values[order], heights, marker=".", color=COLOURS[0])
         ax.yaxis.set_major_locator(MaxNLocator(integer=show == "support"))
-        return _finished(ax, ("C", "support vectors" if show == "support" else show), [])
+        return finished(ax, ("C", "support vectors" if show == "support" else show), [])
     names = first.predictor.function.columns if first.predictor else None
     largest = np.argsort(-np.abs(heights).max(axis=0), kind="stable")
     if len(others := largest[_NAMED_WEIGHTS:]):
@@ -144,48 +131,7 @@ def path(
     for at in np.sort(largest[:_NAMED_WEIGHTS]):
         label = names[at] if names else f"w[{at}]"
         handles += ax.plot(values[order], heights[:, at], marker=".", label=label)
-    return _finished(ax, ("C", "weight"), handles)
-
-
-def sparsity(qp: QP, *, ax: Axes | None = None) -> Axes:
-    """The nonzeros of ``P`` above those of ``A``, with the named blocks of variables and rows."""
-    if not isinstance(qp, QP):
-        raise InputError(f"sparsity takes a QP, such as problem.to_qp(), not {type(qp).__name__}")
-    width, height = len(qp.q), len(qp.q) + len(qp.l)
-    # A picture of fixed size keeps a QP with millions of nonzeros quick to draw.
-    down, across = _binning(height), _binning(width)
-    picture = np.ones((down.shape[0], across.shape[0], 3))
-    ax = _axes(ax)
-
-    parts = (qp.P, down[:, :width]), (qp.A, down[:, width:])
-    for (matrix, bins), colour in zip(parts, _COLOURS, strict=True):
-        picture[dense(bins @ matrix.astype(bool) @ across.T) > 0] = to_rgb(colour)
-    ax.imshow(picture, extent=(0, width, height, 0), aspect="auto", interpolation="nearest")
-    rows = {"P": slice(0, width)} | {
-        f"A: {name}": slice(width + block.start, width + block.stop)
-        for name, block in qp.row_blocks.items()
-    }
-    for axis, blocks, rule in (
-        (ax.xaxis, qp.variable_blocks, ax.axvline),
-        (ax.yaxis, rows, ax.axhline),
-    ):
-        filled = {name: block for name, block in blocks.items() if block.stop > block.start}
-        middles = np.array([(block.start + block.stop) / 2 for block in filled.values()])
-        labels = [f"{name} ({block.stop - block.start:,})" for name, block in filled.items()]
-        length = max(block.stop for block in filled.values())
-        axis.set_ticks(*_merged_ticks(middles, labels, 0.12 * length), parse_math=False)
-        for block in list(filled.values())[1:]:
-            rule(block.start, color="0.6", linewidth=0.5)
-    ax.set_title(f"{qp.formulation} QP: {qp.P.nnz:,} nonzeros in P, {qp.A.nnz:,} in A")
-    return ax
-
-
-def _axes(ax: Axes | None) -> Axes:
-    if ax is None:
-        from matplotlib import pyplot
-
-        ax = pyplot.subplots(layout="constrained")[1]
-    return ax
+    return finished(ax, ("C", "weight"), handles)
 
 
 def _training_points(
@@ -230,33 +176,5 @@ def _ring_support(ax: Axes, solution: Solution, points: Floats) -> list[Any]:
     """Rings, if the solution has a multiplier for each of these points."""
     if len(solution.alpha) != len(points):
         return []
-    style: Any = {"s": 90, "facecolors": "none", "edgecolors": _INK, "linewidths": 0.8}
+    style: Any = {"s": 90, "facecolors": "none", "edgecolors": INK, "linewidths": 0.8}
     return [ax.scatter(*points[solution.support].T, zorder=4, label="support vectors", **style)]
-
-
-def _finished(ax: Axes, names: Sequence[Any], handles: Sequence[Any]) -> Axes:
-    """Add names and a legend, with no text read as mathematics or hidden by a leading ``_``."""
-    literal: Any = {"parse_math": False, "usetex": False}
-    ax.set_xlabel(str(names[0]), **literal)
-    ax.set_ylabel(str(names[1]), **literal)
-    if handles:
-        legend = ax.legend(handles, ["-"] * len(handles), fontsize="small")
-        for text, handle in zip(legend.get_texts(), handles, strict=True):
-            text.set(text=handle.get_label(), **literal)
-    return ax
-
-
-def _binning(length: int) -> Any:
-    """A matrix that sums neighbouring positions into the cells of the picture."""
-    cells, positions = min(length, _SPARSITY_CELLS), np.arange(length)
-    return sp.csc_array((np.ones(length), (positions * cells // length, positions)))
-
-
-def _merged_ticks(places: Floats, labels: list[str], room: float) -> tuple[list[float], list[str]]:
-    """Ticks, where those too close to read share one label."""
-    kept: dict[float, str] = {}
-    last = -np.inf
-    for place, label in zip(places, labels, strict=True):
-        last = last if place - last < room else place
-        kept[last] = f"{kept[last]}\n{label}" if last in kept else label
-    return list(kept), list(kept.values())

@@ -1,0 +1,1 @@
+"""A grid search whose fits share their work."""
