@@ -2,7 +2,6 @@
 
 import io
 import json
-import math
 import os
 import zipfile
 from collections.abc import Iterator, Mapping
@@ -46,19 +45,13 @@ class Archive:
 
     def array(self, name: str, kinds: str, shape: tuple[int | None, ...]) -> Any:
         """An array of one of NumPy's ``kinds``, in a shape where None is any length."""
-        content = self._member(f"{name}.npy")
-        stream = io.BytesIO(content)
-        npy.read_magic(stream)
-        found, by_columns, dtype = npy.read_array_header_1_0(stream)
-        fits = len(found) == len(shape) and all(
-            want in (None, length) for want, length in zip(shape, found, strict=True)
+        array = npy.read_array(io.BytesIO(self._member(f"{name}.npy")), allow_pickle=False)
+        fits = array.ndim == len(shape) and all(
+            wanted in (None, length) for wanted, length in zip(shape, array.shape, strict=True)
         )
-        if not fits or by_columns or dtype.kind not in kinds:
+        if not fits or array.dtype.kind not in kinds:
             raise ValueError(f"{name} has the wrong type or shape")
-        if math.prod(found) * dtype.itemsize != len(content) - stream.tell():
-            raise ValueError(f"{name} does not have the size that it claims")
-        array = np.frombuffer(content, dtype, offset=stream.tell()).reshape(found)
-        return array.astype(dtype.newbyteorder("="))
+        return array.astype(array.dtype.newbyteorder("="), order="C", copy=False)
 
     def floats(self, name: str, *shape: int | None) -> Any:
         """A finite float64 array."""

@@ -1,7 +1,9 @@
 """Size limits, checked before anything is allocated."""
 
 import sys
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from svmqp.errors import TooLargeError
 
@@ -11,12 +13,33 @@ MAX_FEATURES = 100_000_000
 COMPILE_FROM = 600
 """A problem with at most this many rows never loads the compiler."""
 
-_ALWAYS_FITS = 1 << 27
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+_ALWAYS_FITS = 1 << 27  # Asking the system costs more than a small solve.
+_OWN_CGROUPS = Path("/proc/self/cgroup")
+_CGROUP_ROOT = Path("/sys/fs/cgroup")
+
+
+class _CgroupVersion(NamedTuple):
+    """Where one version of Linux control groups keeps a group's memory figures."""
+
+    controller: str
+    limit: str
+    usage: str
+    page_cache: tuple[str, str]
+
+
+_CGROUP_VERSIONS = (
+    _CgroupVersion("", "memory.max", "memory.current", ("active_file", "inactive_file")),
+    _CgroupVersion(
+        "memory",
+        "memory.limit_in_bytes",
+        "memory.usage_in_bytes",
+        ("total_active_file", "total_inactive_file"),
+    ),
+)
 
 
 def available_memory() -> int:
-    """The bytes that this process can still take, within its container and address limit."""
+    """The bytes that this process can still take, within its cgroups and address limit."""
     import psutil
 
     room = [psutil.virtual_memory().available]
@@ -26,9 +49,37 @@ def available_memory() -> int:
         address_limit, _ = process.rlimit(psutil.RLIMIT_AS)
         if address_limit != psutil.RLIM_INFINITY:
             room.append(address_limit - used.vms)
-        if _CONTAINER_LIMIT.exists() and (limit := _CONTAINER_LIMIT.read_text().strip()) != "max":
-            room.append(int(limit) - used.rss)
-    return int(min(room))
+        room.extend(_room_in_cgroups(used.rss))
+    return max(0, int(min(room)))
+
+
+def _room_in_cgroups(resident: int) -> Iterator[int]:
+    """What is left under each limit. Slurm sets it on the job, above the process's own group."""
+    for version, folder in _enclosing_cgroups():
+        if (limit := _read(folder / version.limit)).isdecimal():
+            counters = dict(line.split() for line in _read(folder / "memory.stat").splitlines())
+            # Usage counts every process of the group, and cached files that the kernel can drop.
+            cached = sum(int(counters.get(name, 0)) for name in version.page_cache)
+            usage = _read(folder / version.usage)
+            yield int(limit) - (int(usage) - cached if usage else resident)
+
+
+def _enclosing_cgroups() -> Iterator[tuple[_CgroupVersion, Path]]:
+    """This process's groups and their ancestors. A container may show only the topmost."""
+    for line in _read(_OWN_CGROUPS).splitlines():
+        _, controllers, name = line.split(":", 2)
+        group = Path(name.lstrip("/"))
+        for version in _CGROUP_VERSIONS:
+            if version.controller in controllers.split(","):
+                for each in (group, *group.parents):
+                    yield version, _CGROUP_ROOT / version.controller / each
+
+
+def _read(file: Path) -> str:
+    try:
+        return file.read_text().strip()
+    except OSError:
+        return ""
 
 
 def require_memory(size: float, what: str, advice: str = "") -> None:
