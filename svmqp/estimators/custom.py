@@ -109,10 +109,14 @@ class CustomSVM(CertifiedEstimator):
             problem = self.build(matrix, *target, **arguments)
             if not isinstance(problem, Problem) or not problem.functions:
                 raise InputError(f"build must return a Problem with a Function, not {problem!r}")
+            if problem.functions[0].space.outputs is not None:
+                raise InputError(
+                    "CustomSVM needs a first Function with one value a row, not outputs="
+                )
             solutions.append(self._solve(problem, model))
             self._predictors.append(_predictor(problem, solutions[-1]))
         if self.task == "outliers":
-            self.offset_ = -self._predictors[0].function.b
+            self.offset_ = -float(self._predictors[0].function.b)
         self.n_iter_ = max(solution.iterations for solution in solutions)
         self._report(solutions)
         return self

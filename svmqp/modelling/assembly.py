@@ -1,7 +1,7 @@
 """The matrices of the row form, put together from the maps of a model's expressions."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 import scipy.sparse as sp
@@ -9,26 +9,46 @@ import scipy.sparse as sp
 from svmqp.modelling.affine import Affine, add_part
 from svmqp.modelling.dense_map import DenseMap
 from svmqp.modelling.leaves import FunctionSpace, Leaf, Unknown, Values
+from svmqp.modelling.outputs import by_output
 from svmqp.modelling.structure import Structure
-from svmqp.numerics.arrays import Floats, Matrix, better_dense, compacted, join
+from svmqp.numerics.arrays import Floats, Matrix, better_dense, compacted, dense, join
 from svmqp.numerics.maps import Combinations, LinearMap, Picks, stacked
 from svmqp.rows.blocks import KernelBlock
 from svmqp.rows.design import Columns
 
+_CANCELLED = 1e-12
+"""Sums such as mean(f(A)) − mean(f(B)) have no intercept, but rounding leaves this share of one."""
 
-class _Band:
-    """The rows of one expression, with equal sets of points counted as one leaf."""
 
-    def __init__(self, affine: Affine, structure: Structure) -> None:
-        self.height = affine.size
-        self.maps: dict[Leaf, LinearMap] = {}
+class _Rows(NamedTuple):
+    """The rows of one expression, as a map for each leaf."""
+
+    height: int
+    maps: dict[Leaf, LinearMap]
+
+    @classmethod
+    def of(cls, affine: Affine, structure: Structure) -> "_Rows":
+        """An expression's rows, with equal sets of points counted as one leaf."""
+        maps: dict[Leaf, LinearMap] = {}
         for leaf, part in affine.parts.items():
-            add_part(self.maps, structure.first_use(leaf), part)
+            add_part(maps, structure.first_use(leaf), part)
+        return cls(affine.size, maps)
 
     def values_of(self, function: FunctionSpace) -> list[tuple[Values, LinearMap]]:
         items = self.maps.items()
         return [
             (at, map) for at, map in items if at.function is function and isinstance(at, Values)
+        ]
+
+    def by_output(self, function: FunctionSpace) -> list["_Rows"]:
+        """The same rows over each output of a function, and nothing else."""
+        count = function.output_count
+        split = {
+            at: by_output(map, count) for at, map in self.maps.items() if at.function is function
+        }
+        return [
+            _Rows(self.height, {at: maps[output] for at, maps in split.items()})
+            for output in range(count)
         ]
 
 
@@ -45,61 +65,94 @@ class Assembly:
         points: Mapping[Values, Matrix],
         centres: Mapping[FunctionSpace, Floats | None],
     ) -> None:
-        self._bands = [_Band(affine, structure) for affine in expressions]
+        self._sets = [_Rows.of(affine, structure) for affine in expressions]
         self._structure, self._points, self._centres = structure, points, centres
 
-    def columns(self, unknown: Unknown) -> Columns:
-        """The columns that multiply a variable, an intercept or a linear function's weights."""
-        function, bands = unknown.function, self._bands
-        if function is None:
-            return Columns(join([_variable_columns(unknown, band) for band in bands], axis=0))
-        if unknown is function.bias:
-            return Columns(joined([_intercept_column(function, band) for band in bands])[:, None])
-        used = {leaf for band in bands for leaf in band.maps if leaf.function is function}
-        if len(used) == 1 and isinstance(only := used.pop(), Values):
-            maps = [band.maps.get(only) or Picks.zeros(band.height, only.size) for band in bands]
-            if all(isinstance(each, Picks) for each in maps):  # Then the data is not copied.
-                return Columns(self._points[only], cast(Picks, stacked(maps)))
-        matrices, scales = zip(*(self._scaled_rows(function, band) for band in bands), strict=True)
-        scale = joined(scales)
-        return Columns(join(matrices, axis=0), Picks(scale, None, len(scale)))
+    def columns(self, unknown: Unknown) -> list[Columns]:
+        """The columns that multiply a variable, an intercept or a linear function's weights.
 
-    def _scaled_rows(self, function: FunctionSpace, band: _Band) -> tuple[Matrix, Floats]:
-        """A band's weight columns, with a factor for each row that saves a copy of the data."""
-        match [(leaf, part) for leaf, part in band.maps.items() if leaf.function is function]:
+        Weights come one output after another.
+        """
+        function, sets = unknown.function, self._sets
+        if function is None:
+            return [Columns(join([_variable_columns(unknown, rows) for rows in sets], axis=0))]
+        if unknown is function.bias and function.output_count == 1:
+            return [Columns(joined([_intercept_column(function, rows) for rows in sets])[:, None])]
+        if unknown is function.bias:
+            return [Columns(join([_intercept_columns(function, rows) for rows in sets], axis=0))]
+        used = {leaf for rows in sets for leaf in rows.maps if leaf.function is function}
+        if len(used) == 1 and isinstance(only := used.pop(), Values):
+            maps = [rows.maps.get(only) or Picks.zeros(rows.height, only.size) for rows in sets]
+            if function.output_count > 1:
+                maps = by_output(stacked(maps), function.output_count)
+            elif all(isinstance(each, Picks) for each in maps):
+                maps = [stacked(maps)]
+            if all(isinstance(each, Picks) for each in maps):  # Then the data is not copied.
+                return [Columns(self._points[only], cast(Picks, each)) for each in maps]
+        if function.output_count > 1:
+            return [Columns(self._output_weight_columns(function))]
+        matrices, scales = zip(*(self._scaled_rows(function, rows) for rows in sets), strict=True)
+        scale = joined(scales)
+        return [Columns(join(matrices, axis=0), Picks(scale, None, len(scale)))]
+
+    def row(self, unknown: Unknown) -> Floats:
+        """An unknown's coefficients in the first row."""
+        return joined([dense(group.matrix())[0] for group in self.columns(unknown)])
+
+    def _output_weight_columns(self, function: FunctionSpace) -> Matrix:
+        """The weight columns of all outputs, from sparse data, since most rows use few outputs."""
+        points = {
+            use: sp.csr_array(self._points[use]) for use in self._structure.functions[function]
+        }
+        blocks = [
+            [
+                sp.csr_array(self._weight_columns(function, own, points))
+                for own in rows.by_output(function)
+            ]
+            for rows in self._sets
+        ]
+        return compacted(sp.block_array(blocks, format="csr"))
+
+    def _scaled_rows(self, function: FunctionSpace, rows: _Rows) -> tuple[Matrix, Floats]:
+        """Weight columns, with a factor for each row that saves a copy of the data."""
+        match [(leaf, part) for leaf, part in rows.maps.items() if leaf.function is function]:
             case [(Values() as leaf, Picks(index=None) as part)]:
                 return self._points[leaf], part.scale
-        return self._weight_columns(function, band), np.ones(band.height)
+        return self._weight_columns(function, rows, self._points), np.ones(rows.height)
 
-    def _weight_columns(self, function: FunctionSpace, band: _Band) -> Matrix:
-        pieces = [part.compose(self._points[use]) for use, part in band.values_of(function)]
-        if function.weights in band.maps:
-            pieces.append(band.maps[function.weights].matrix())
-        if function.bias in band.maps and (centre := self._centres.get(function)) is not None:
+    def _weight_columns(
+        self, function: FunctionSpace, rows: _Rows, points: Mapping[Values, Matrix]
+    ) -> Matrix:
+        pieces = [part.compose(points[use]) for use, part in rows.values_of(function)]
+        if function.weights in rows.maps:
+            pieces.append(rows.maps[function.weights].matrix())
+        if function.bias in rows.maps and (centre := self._centres.get(function)) is not None:
             shift = -centre[None, :]
-            stored = band.height * int(np.count_nonzero(centre))
-            if not better_dense((band.height, len(centre)), stored):
+            stored = rows.height * int(np.count_nonzero(centre))
+            if not better_dense((rows.height, len(centre)), stored):
                 shift = sp.csr_array(shift)  # Sparse data has few features to centre.
-            pieces.append(band.maps[function.bias].compose(shift))
+            pieces.append(rows.maps[function.bias].compose(shift))
         if not pieces:
-            return _zeros(band.height, function.weights.size or 0)
+            return _zeros(rows.height, function.features)
         return compacted(sum(pieces[1:], pieces[0]))
 
-    def block(self, function: FunctionSpace) -> KernelBlock:
-        """The rows over the values of a nonlinear function."""
-        sample = self._structure.samples[function]
+    def blocks(self, function: FunctionSpace) -> list[KernelBlock]:
+        """The rows over the values of a nonlinear function: a block for each output."""
+        sample, count = self._structure.samples[function], function.output_count
         size, maps = sample.matrix.size, []
-        for band in self._bands:
+        for rows in self._sets:
             total: LinearMap | None = None
-            for use, part in band.values_of(function):
-                if len(sample.positions) > 1:
-                    part = part.relabelled(sample.positions[use], size)
+            for use, part in rows.values_of(function):
+                if (position := sample.positions.get(use)) is not None:
+                    entries = position[:, None] * count + np.arange(count)
+                    part = part.relabelled(entries.reshape(-1), size * count)
                 elif isinstance(part, DenseMap):
                     part = Combinations(part.sparse())
                 total = part if total is None else total.plus(part)
-            maps.append(total or Picks.zeros(band.height, size))
-        penalty = self._structure.penalties[function]
-        return KernelBlock(sample.matrix, np.arange(size), stacked(maps), penalty)
+            maps.append(total or Picks.zeros(rows.height, size * count))
+        points, penalty = np.arange(size), self._structure.penalties[function]
+        outputs = by_output(stacked(maps), count)
+        return [KernelBlock(sample.matrix, points, each, penalty) for each in outputs]
 
 
 def joined(vectors: Sequence[Floats]) -> Floats:
@@ -107,26 +160,37 @@ def joined(vectors: Sequence[Floats]) -> Floats:
     return vectors[0] if len(vectors) == 1 else np.concatenate(vectors)
 
 
-def _variable_columns(variable: Unknown, band: _Band) -> Matrix:
-    part = band.maps.get(variable)
-    return _zeros(band.height, variable.size or 0) if part is None else part.matrix()
+def _variable_columns(variable: Unknown, rows: _Rows) -> Matrix:
+    part = rows.maps.get(variable)
+    return _zeros(rows.height, variable.size or 0) if part is None else part.matrix()
 
 
 def _zeros(*shape: int) -> Matrix:
     return np.zeros(shape) if better_dense((shape[0], shape[1]), 0) else sp.csr_array(shape)
 
 
-def _intercept_column(function: FunctionSpace, band: _Band) -> Floats:
-    parts = [
-        part
-        for leaf, part in band.maps.items()
-        if leaf.function is function and leaf is not function.weights
-    ]
+def _with_intercept(function: FunctionSpace, rows: _Rows) -> list[LinearMap]:
+    items = rows.maps.items()
+    return [map for at, map in items if at.function is function and at is not function.weights]
+
+
+def _intercept_column(function: FunctionSpace, rows: _Rows) -> Floats:
+    parts = _with_intercept(function, rows)
     if len(parts) == 1 and isinstance(parts[0], Picks):
         return parts[0].scale.copy()
-    column, size = np.zeros((2, band.height))
+    column, size = np.zeros((2, rows.height))
     for part in parts:
         column += part.times(ones := np.ones(part.width))
         size += part.magnitudes().times(ones)
-    # Sums such as mean(f(A)) − mean(f(B)) should leave no intercept, but leave a rounding error.
-    return np.where(np.abs(column) <= 1e-12 * size, 0.0, column)
+    return np.where(np.abs(column) <= _CANCELLED * size, 0.0, column)
+
+
+def _intercept_columns(function: FunctionSpace, rows: _Rows) -> Matrix:
+    """As ``_intercept_column`` for several outputs, whose columns are mostly zero."""
+    count = function.output_count
+    columns = sizes = sp.csr_array((rows.height, count))
+    for part in _with_intercept(function, rows):
+        output = np.arange(part.width) % count
+        columns = columns + part.relabelled(output, count).sparse()
+        sizes = sizes + part.magnitudes().relabelled(output, count).sparse()
+    return compacted(columns.multiply(abs(columns) > _CANCELLED * sizes))

@@ -7,25 +7,29 @@ from typing import Any, NoReturn
 import numpy as np
 
 from svmqp.errors import InputError
-from svmqp.modelling.affine import OPERATIONS, Affine
+from svmqp.modelling.affine import Affine
 from svmqp.modelling.leaves import Leaf, Unknown
 from svmqp.modelling.operands import (
     Symbolic,
+    as_axes,
     as_constant,
     as_factor,
     as_index,
     refuse_loss_in_constraint,
 )
+from svmqp.modelling.operations import OPERATIONS
 from svmqp.modelling.syntax import Syntax, recorded
 from svmqp.numerics.arrays import Floats
 from svmqp.numerics.maps import LinearMap
 
+Axis = int | tuple[int, ...] | None
+
 
 class Expression(Symbolic):
-    """A scalar or vector that is affine in the unknowns.
+    """A scalar, vector or matrix that is affine in the unknowns.
 
     Combine expressions with ``+ - * / @``, indexing, ``sum`` and ``mean``, and compare them with
-    ``<=``, ``>=`` or ``==`` to make constraints. Scalars broadcast.
+    ``<=``, ``>=`` or ``==`` to make constraints. Shapes broadcast as in NumPy.
 
     >>> import svmqp as sq
     >>> v = sq.Variable(3)
@@ -61,7 +65,7 @@ class Expression(Symbolic):
             if isinstance(operand, Expression):
                 values[at], trees[at] = operand._affine, operand._syntax
         affine = OPERATIONS[self._operator](*values)
-        self._syntax = recorded(self._operator, trees, len(affine.constant))
+        self._syntax = recorded(self._operator, trees, affine.shape)
         self._affine, self._operands = affine, ()
 
     def _catch_up(self) -> Affine:
@@ -102,7 +106,7 @@ class Expression(Symbolic):
 
     @property
     def is_scalar(self) -> bool:
-        """Whether it is one number, and not a vector."""
+        """Whether it is one number, and not an array."""
         return self.affine.is_scalar
 
     @property
@@ -112,16 +116,40 @@ class Expression(Symbolic):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """``()`` for a scalar, and ``(size,)`` for a vector."""
+        """``()`` for a scalar, ``(size,)`` for a vector, and ``(rows, columns)`` for a matrix."""
         return self.affine.shape
 
-    def sum(self) -> "Expression":
-        """The sum of the entries."""
-        return Operation("sum", self)
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self.shape)
 
-    def mean(self) -> "Expression":
-        """The mean of the entries."""
-        return Operation("mean", self)
+    @property
+    def T(self) -> "Expression":
+        """The transpose."""
+        return Operation("transpose", self)
+
+    def reshape(self, *shape: Any) -> "Expression":
+        """The same entries, in row-major order, in another shape."""
+        return Operation("reshape", self, shape[0] if len(shape) == 1 else shape)
+
+    def ravel(self) -> "Expression":
+        """The entries as a vector, in row-major order."""
+        return self.reshape(-1)
+
+    def sum(self, axis: Axis = None, *, keepdims: bool = False) -> "Expression":
+        """The sum of the entries, or the sums along an axis."""
+        return self._reduced("sum", axis, keepdims)
+
+    def mean(self, axis: Axis = None, *, keepdims: bool = False) -> "Expression":
+        """The mean of the entries, or the means along an axis."""
+        return self._reduced("mean", axis, keepdims)
+
+    def _reduced(self, operator: str, axis: Axis, keepdims: bool) -> "Expression":
+        if axis is None and not keepdims:
+            return Operation(operator, self)
+        axis = tuple(range(self.ndim)) if axis is None else axis
+        return Operation(operator, self, axis, bool(keepdims))
 
     def __add__(self, other: Any) -> "Expression":
         return _additive("+", self, other)
@@ -155,23 +183,25 @@ class Expression(Symbolic):
 
     def __matmul__(self, other: Any) -> "Expression":
         matrix = as_factor(other)
-        self._assume_size(matrix.shape[0])
-        return Operation("transposed @" if matrix.ndim > 1 else "@", matrix, self)
+        if self.unknown is not None and self.unknown.columns is None:
+            self._assume_features(matrix.shape[0])
+        return Operation("right @", self, matrix)
 
     def __rmatmul__(self, other: Any) -> "Expression":
         matrix = as_factor(other)
-        self._assume_size(matrix.shape[-1])
+        self._assume_features(matrix.shape[-1])
         return Operation("@", matrix, self)
 
-    def _assume_size(self, size: int) -> None:
+    def _assume_features(self, count: int) -> None:
+        """A product with ``f.w`` fixes the number of features, if no data has yet."""
         if self.unknown is not None and self.unknown.size is None:
-            self.unknown.size = size
+            self.unknown.size = count * (self.unknown.columns or 1)
 
     def __getitem__(self, key: Any) -> "Expression":
         return Operation("index", self, as_index(key))
 
     def __iter__(self) -> Iterator["Expression"]:
-        return (self[at] for at in range(self.size))
+        return (self[at] for at in range(self.shape[0] if self.shape else 1))
 
     def __le__(self, other: Any) -> "Constraint":
         return Constraint.between(self, "<=", other)
@@ -223,13 +253,23 @@ class Operation(Expression):
     """
 
 
+def _diff(expression: Expression, n: int = 1, axis: int = -1) -> Expression:
+    before = (slice(None),) * as_axes(axis, expression.shape)[0] if axis != -1 else (...,)
+    for _ in range(n):
+        expression = expression[*before, 1:] - expression[*before, :-1]
+    return expression
+
+
 _NUMPY: Mapping[Any, Callable[..., Any]] = {
     np.sum: Expression.sum,
     np.mean: Expression.mean,
-    np.diff: lambda vector: vector[1:] - vector[:-1],
+    np.diff: _diff,
+    np.ravel: Expression.ravel,
+    np.reshape: Expression.reshape,
+    np.transpose: lambda expression: expression.T,
     np.dot: lambda a, b: a @ b if isinstance(a, Expression) else b.__rmatmul__(a),
     np.shape: lambda expression: expression.shape,
-    np.ndim: lambda expression: len(expression.shape),
+    np.ndim: lambda expression: expression.ndim,
 }
 
 

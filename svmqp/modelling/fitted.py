@@ -20,12 +20,13 @@ class FittedFunction:
     """``Σⱼ coefficientsⱼ k(x − centre, pointsⱼ − centre) + intercept``.
 
     A linear function keeps no points, and its coefficients are its weights. A precomputed kernel
-    keeps none either, and has a coefficient for each training row.
+    keeps none either, and has a coefficient for each training row. With several outputs, the
+    coefficients and the values have a column for each, and the intercept an entry.
     """
 
     kernel: Kernel
     coefficients: Floats
-    intercept: float
+    intercept: Any
     points: Matrix | None = None
     centre: Floats | None = None
     columns: tuple[Any, ...] | None = None
@@ -36,10 +37,12 @@ class FittedFunction:
         return len(self.coefficients) if self.points is None else int(self.points.shape[1])
 
     @property
-    def b(self) -> float:
+    def b(self) -> Any:
         """The intercept in the user's coordinates."""
         if self.centre is None or not isinstance(self.kernel, Linear):
             return self.intercept
+        if self.coefficients.ndim > 1:
+            return self.intercept - self.centre @ self.coefficients
         return self.intercept - dot(self.coefficients, self.centre)
 
     def scaled(self, factor: float) -> "FittedFunction":
@@ -55,11 +58,13 @@ class FittedFunction:
     def values(self, matrix: Matrix) -> Floats:
         """The function at each row of a checked matrix, in bounded memory."""
         support = None if self.points is None else centred(self.points, self.centre)
-        values = np.full(matrix.shape[0], self.intercept)
+        values = np.full((matrix.shape[0], *np.shape(self.intercept)), self.intercept)
         for start in range(0, len(values) if len(self.coefficients) else 0, _PREDICTION_ROWS):
             rows = slice(start, start + _PREDICTION_ROWS)
             some = centred(matrix[rows] if len(values) > _PREDICTION_ROWS else matrix, self.centre)
-            if support is None:
+            if support is None and self.coefficients.ndim > 1:
+                values[rows] += some @ self.coefficients
+            elif support is None:
                 values[rows] += times(some, self.coefficients)
             else:
                 everything = np.arange(some.shape[0]), np.arange(support.shape[0])
@@ -92,7 +97,7 @@ class Predictor:
         return self.function.coefficients + (0.0 if origin is None else origin)
 
     @property
-    def b(self) -> float:
+    def b(self) -> Any:
         """The intercept in the user's coordinates."""
         origin = self._ball_origin
         return self.function.b - (0.0 if origin is None else 0.5 * dot(origin, origin))

@@ -12,29 +12,60 @@ from svmqp.numerics.validation import as_matrix
 
 @dataclass(eq=False)
 class Unknown:
-    """A vector of unknown numbers: a variable, an intercept or a linear function's weights."""
+    """An array of unknown numbers: a variable, an intercept or a linear function's weights.
+
+    Attributes:
+        size: The number of entries; None for the weights of a function with no data yet.
+        columns: The length of a row, if it is a matrix.
+    """
 
     size: int | None
-    """None for the weights of a function that has not met any data yet."""
     name: str | None = None
     function: "FunctionSpace | None" = None
     is_scalar: bool = False
+    columns: int | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """As in NumPy."""
+        size = self.size or 0
+        if self.columns is not None:
+            return size // self.columns, self.columns
+        return () if self.is_scalar else (size,)
 
 
 class FunctionSpace:
-    """The unknowns that make up one function. ``handle`` is the ``Function`` that users hold."""
+    """The unknowns that make up one function. ``handle`` is the ``Function`` that users hold.
 
-    def __init__(self, kernel: Kernel, intercept: str, name: str | None, handle: Any) -> None:
+    With ``outputs``, its values and weights have a column for each, and its intercept an entry.
+    """
+
+    outputs: int | None = None
+
+    def __init__(
+        self, kernel: Kernel, intercept: str, name: str | None, handle: Any, outputs: int | None
+    ) -> None:
         self.kernel, self.intercept, self.name, self.handle = kernel, intercept, name, handle
-        self.is_linear = isinstance(kernel, Linear)
+        self.is_linear, self.outputs = isinstance(kernel, Linear), outputs
         self.columns: tuple[Any, ...] | None = None
-        self.weights, self.bias = Unknown(None, "w", self), Unknown(1, "b", self, is_scalar=True)
+        self.weights = Unknown(None, "w", self, columns=outputs)
+        self.bias = Unknown(self.output_count, "b", self, is_scalar=outputs is None)
+
+    @property
+    def output_count(self) -> int:
+        """The number of values at each point."""
+        return self.outputs or 1
+
+    @property
+    def features(self) -> int:
+        """The number of columns in its data; 0 until it has met any."""
+        return self.weights.shape[0]
 
     def accepted(self, points: "Points") -> "Points":
         """Data in the function's order of columns. The first data that it meets sets those."""
         if self.weights.size is None:
-            self.weights.size = points.matrix.shape[1]
-        points = points.aligned(self.weights.size, self.columns)
+            self.weights.size = points.matrix.shape[1] * self.output_count
+        points = points.aligned(self.features, self.columns)
         self.columns = self.columns or points.columns
         return points
 
@@ -96,18 +127,23 @@ class Values:
 
     function: FunctionSpace
     points: Points
-    is_scalar = False
 
     @property
     def size(self) -> int:
-        """The number of points."""
-        return len(self.points)
+        """The number of entries."""
+        return len(self.points) * self.function.output_count
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """A row for each point, and a column for each output if the function has several."""
+        outputs = self.function.outputs
+        return (len(self.points),) if outputs is None else (len(self.points), outputs)
 
 
 Leaf = Unknown | Values
 
 
-class Equal:
+class ArrayKey:
     """An array or a sparse matrix as a dictionary key, equal to those with the same entries."""
 
     def __init__(self, array: Matrix) -> None:
@@ -119,7 +155,7 @@ class Equal:
         return hash(self._summary)
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Equal) or self._summary != other._summary:
+        if not isinstance(other, ArrayKey) or self._summary != other._summary:
             return False
         if self._array is other._array:
             return True

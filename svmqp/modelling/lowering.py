@@ -1,6 +1,7 @@
 """From expressions to the row form, and from its points back to functions and values."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from svmqp.modelling.objective import Loss, Objective
 from svmqp.modelling.row_sets import row_sets
 from svmqp.modelling.slacks import Slack, without_slacks
 from svmqp.modelling.structure import Structure
-from svmqp.numerics.arrays import Floats, dense, take_rows
+from svmqp.numerics.arrays import Floats, take_rows
 from svmqp.numerics.points import centred, find_centre
 from svmqp.rows.design import Design
 from svmqp.rows.form import Point, RowForm
@@ -67,36 +68,42 @@ class Lowered:
         if linear is not None:
             row = Assembly([linear], structure, points, self._centres)
             for unknown, at in self.columns.items():
-                cost[at] = dense(row.columns(unknown).matrix())[0]
+                cost[at] = row.row(unknown)
             offset += float(linear.constant[0])
         assembly = Assembly(excesses, structure, points, self._centres)
+        groups = [group for unknown in unknowns for group in assembly.columns(unknown)]
+        self._blocks = {function: assembly.blocks(function) for function in structure.samples}
         self.form = RowForm(
             -joined([excess.constant for excess in excesses]),
             joined([rows.lower for rows in self.sets]),
             joined([rows.upper for rows in self.sets]),
             joined([rows.curvature for rows in self.sets]),
-            Design([assembly.columns(unknown) for unknown in unknowns], self.rows[-1].stop),
+            Design(groups, self.rows[-1].stop),
             penalty,
             cost,
-            tuple(assembly.block(function) for function in structure.samples),
+            tuple(block for blocks in self._blocks.values() for block in blocks),
             offset,
         )
 
     def functions(self, point: Point) -> dict[FunctionSpace, FittedFunction]:
         """The functions that a point stands for."""
         fitted = {}
-        blocks = dict(zip(self._structure.samples, self.form.kernels, strict=True))
         for f in self._structure.functions:
-            intercept = float(point.x[self.columns[f.bias]][0]) if f.bias in self.columns else 0.0
             points, centre = None, self._centres.get(f)
+            x = point.x[self.columns[f.bias]] if f.bias in self.columns else 0.0
+            intercepts = np.full(f.output_count, x)
             if f.is_linear:
-                coefficients = point.x[self.columns[f.weights]].copy()
+                coefficients = point.x[self.columns[f.weights]].reshape(f.output_count, -1).T.copy()
             else:
-                coefficients = blocks[f].coefficients(point.alpha)
+                outputs = [block.coefficients(point.alpha) for block in self._blocks[f]]
+                coefficients = np.column_stack(outputs)
                 if (points := self._structure.samples[f].points) is not None:
-                    used = coefficients.nonzero()[0]
+                    used = np.flatnonzero(coefficients.any(axis=1))
                     points, coefficients = take_rows(points, used), coefficients[used]
                     centre = f.kernel.centre(points) if len(used) else None
+            intercept: Any = intercepts
+            if f.outputs is None:
+                coefficients, intercept = coefficients[:, 0], float(intercepts[0])
             fitted[f] = FittedFunction(f.kernel, coefficients, intercept, points, centre, f.columns)
         return fitted
 

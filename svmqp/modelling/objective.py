@@ -34,6 +34,8 @@ class Loss:
     Attributes:
         argument, parameter: What it was called with, such as ``z`` and a margin.
         excesses: Minus the residual. A second one adds mirrored rows, as a tube's two walls do.
+        epigraph: For ``row_max``, the weighted sum of a hidden variable t, which is minimised in
+            its place. The excess is then that of the constraint ``t[i] >= E[i, j]``.
     """
 
     shape: Shape
@@ -41,6 +43,7 @@ class Loss:
     parameter: Any
     excesses: tuple[Expression, ...]
     weights: Floats | None
+    epigraph: Expression | None = None
 
     def __post_init__(self) -> None:
         if not self.excesses[0].is_waiting:
@@ -57,15 +60,27 @@ class Loss:
         return self.excesses[0].size
 
     def check_weights(self) -> None:
-        """Require one weight, or one for each entry."""
-        if self.weights is not None and self.weights.ndim:
+        """Require one weight, one for each entry of a vector, or any that broadcast to a matrix."""
+        if self.weights is None or not self.weights.ndim:
+            return
+        if len(shape := self.excesses[0].shape) < 2:
             one_per_row(self.weights, "weights", self.size)
+            return
+        try:
+            np.broadcast_to(self.weights, shape)
+        except ValueError:
+            raise InputError(
+                f"mismatched shapes: weights of shape {self.weights.shape} for a loss of shape "
+                f"{shape}; for one weight a row, write weights[:, None]"
+            ) from None
 
     def entry_weights(self) -> Floats:
         """One weight for each entry."""
         if self.weights is None or self.weights.ndim == 0:
             return np.full(self.size, 1.0 if self.weights is None else self.weights)
-        return self.weights.reshape(-1)
+        if len(shape := self.excesses[0].shape) < 2:
+            return self.weights.reshape(-1)
+        return np.broadcast_to(self.weights, shape).reshape(-1)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -96,6 +111,15 @@ class Objective(Symbolic):
             )
         return cls(linear=term)
 
+    def linear_term(self) -> Expression | None:
+        """The affine scalar, together with the sum of each ``row_max``'s epigraph variable."""
+        linear = self.linear
+        for factor, loss in self.losses:
+            if loss.epigraph is not None and factor:
+                cost = factor * loss.epigraph
+                linear = cost if linear is None else linear + cost
+        return linear
+
     def __add__(self, other: Any) -> "Objective":
         other = Objective.of(other)
         linear = other.linear if self.linear is None else self.linear
@@ -124,6 +148,8 @@ class Objective(Symbolic):
         factor = as_number(other, "a term's factor", "(-inf, inf]")
         if factor == math.inf and (self.norms or self.linear is not None or self.constant):
             raise InputError("only a loss can have an infinite weight, which makes it a constraint")
+        if factor == math.inf and any(loss.epigraph is not None for _, loss in self.losses):
+            raise InputError("row_max cannot have an infinite weight; write E <= 0 as a constraint")
         if factor < 0 and (self.norms or self.losses):
             raise InputError(f"a negative weight ({factor:g}) on a loss or norm is not convex")
         return Objective(

@@ -1,9 +1,11 @@
 """Checks on the constants that stand beside an expression. Each is copied as it is checked."""
 
+from functools import lru_cache
 from typing import Any, NoReturn
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from svmqp.errors import InputError
 from svmqp.numerics.arrays import Indices
@@ -23,7 +25,7 @@ class _BadIndex(InputError, IndexError):
 
 
 def as_constant(value: Any, name: str = "a constant in an expression") -> Any:
-    """A finite NumPy scalar or vector."""
+    """A finite NumPy scalar or array."""
     if isinstance(value, float | int) and abs(value) <= LARGEST_VALUE:
         return np.float64(value)
     if isinstance(value, Symbolic):
@@ -34,10 +36,7 @@ def as_constant(value: Any, name: str = "a constant in an expression") -> Any:
         if value.ndim > 1:
             raise InputError("a sparse matrix combines with an expression through @ only")
         value = value.toarray()
-    array = as_finite(value, name)
-    if array.ndim > 1:
-        raise InputError(f"mismatched shapes: expressions are vectors, but this is {array.shape}")
-    return array
+    return as_finite(value, name)
 
 
 def as_factor(value: Any) -> Any:
@@ -54,39 +53,64 @@ def as_factor(value: Any) -> Any:
 
 
 def as_index(key: Any) -> Any:
-    """A slice, or an array of positions or booleans."""
-    if isinstance(key, tuple):
-        if len(key) != 1:
-            raise _BadIndex(f"expressions are vectors, but this index has {len(key)} axes")
-        key = key[0]
-    if isinstance(key, slice):
+    """A slice or an array of positions or booleans; or a tuple of those, ``None`` and ``...``."""
+    parts = tuple(map(_as_index_part, key if isinstance(key, tuple) else (key,)))
+    return parts[0] if len(parts) == 1 and isinstance(parts[0], slice | np.ndarray) else parts
+
+
+def _as_index_part(key: Any) -> Any:
+    if key is None or key is Ellipsis or isinstance(key, slice):
         return key
-    array = np.array(key)
-    if not array.size:
+    try:
+        array = np.array(key)
+    except ValueError as error:
+        raise _BadIndex(f"an index must be a regular array: {error}") from None
+    if not array.size and array.dtype != bool:
         array = array.astype(np.intp)
-    if array.ndim > 1:
-        raise _BadIndex(f"expressions are vectors, but this index has shape {array.shape}")
     if array.dtype.kind not in ("iub" if array.ndim else "iu"):
         raise _BadIndex(f"an index is a slice, whole numbers or a mask, not {array.dtype} values")
     return array
 
 
-def positions(index: Any, size: int) -> Indices:
-    """The entries that an index picks from ``size``, in time that grows with the index alone."""
-    if isinstance(index, slice):
-        try:
-            return np.arange(*index.indices(size))
-        except (TypeError, ValueError) as error:
-            raise _BadIndex(f"cannot index an expression by {index}: {error}") from None
-    if index.dtype == bool:
-        if len(index) != size:
-            raise _BadIndex(f"mismatched shapes: a mask of {len(index)} for {size} entries")
-        return np.flatnonzero(index)
-    rows: Indices = index.astype(np.intp).reshape(-1)
-    if (outside := (rows < -size) | (rows >= size)).any():
-        raise _BadIndex(f"index {rows[outside][0]} is outside an expression of {size} entries")
-    rows[rows < 0] += size
-    return rows
+def positions(index: Any, shape: tuple[int, ...]) -> Indices:
+    """The flat positions that an index picks, in the shape of the result.
+
+    No array of all positions is made, so that a loop over the entries takes linear time.
+    """
+    if isinstance(index, np.ndarray) and index.dtype == bool and len(index) != shape[0]:
+        raise _BadIndex(f"mismatched shapes: a mask of {len(index)} for {shape[0]} entries")
+    if len(shape) == 1 and isinstance(index, np.ndarray) and index.dtype != bool:
+        if (outside := (index < -shape[0]) | (index >= shape[0])).any():
+            raise _BadIndex(
+                f"index {index[outside][0]} is outside an expression of {shape[0]} entries"
+            )
+        return np.asarray(index.astype(np.intp) % max(shape[0], 1))
+    try:
+        if len(shape) == 1 and isinstance(index, slice):
+            return np.arange(*index.indices(shape[0]))
+        coordinates = [np.broadcast_to(axis, shape)[index] for axis in _coordinates(shape)]
+    except (IndexError, TypeError, ValueError) as error:
+        raise _BadIndex(f"cannot index an expression of shape {shape}: {error}") from None
+    flat = np.zeros((), dtype=np.intp)
+    for length, coordinate in zip(shape, coordinates, strict=True):
+        flat = flat * length + coordinate
+    return np.asarray(flat)
+
+
+@lru_cache(maxsize=1)
+def _coordinates(shape: tuple[int, ...]) -> tuple[Indices, ...]:
+    return np.indices(shape, dtype=np.intp, sparse=True)
+
+
+def as_axes(axis: Any, shape: tuple[int, ...]) -> tuple[int, ...]:
+    """The axes that NumPy's ``axis=`` names, counted from the front."""
+    try:
+        axes: tuple[int, ...] = normalize_axis_tuple(
+            range(len(shape)) if axis is None else axis, len(shape)
+        )
+    except (TypeError, ValueError):
+        raise InputError(f"an expression of shape {shape} has no axis {axis!r}") from None
+    return axes
 
 
 def refuse_loss_in_constraint(*_: Any) -> NoReturn:

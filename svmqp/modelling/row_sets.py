@@ -44,7 +44,7 @@ def row_sets(
         lowest = -math.inf if constraint.relation == "==" else 0.0
         sets.append(_between(constraint, constraint.excess.affine, lowest, math.inf))
     sets = [rows for rows in sets if rows.excess.size]
-    if (linear := objective.linear) is None:
+    if (linear := objective.linear_term()) is None:
         return sets or [_between(None, Affine({}, np.zeros(1), True), 1.0, 1.0)], None
     if not sets or any(isinstance(at, Values) and not at.function.is_linear for at in linear.parts):
         return [*sets, _between(None, (-linear).affine, 1.0, 1.0)], None

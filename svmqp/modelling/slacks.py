@@ -1,6 +1,6 @@
 """Slack variables written by hand, turned into the hinge losses that they stand for.
 
-Minimising ``cᵀξ`` with ``e + aξ ≥ 0`` and ``ξ ≥ floor`` is a hinge loss on ``e + a·floor`` with
+Minimising ``cᵀξ`` with ``e + aξ ≥ 0`` and ``ξ ≥ minimum`` is a hinge loss on ``e + a·minimum`` with
 weights ``c / a``. Left as it is, each entry of ξ would add an equality to the dual.
 """
 
@@ -21,25 +21,25 @@ class Slack(NamedTuple):
     """A variable that is no longer in the problem.
 
     Attributes:
-        relaxed: The position of the set of rows that it relaxed, with the factors ``reach``.
-        bound: The constraint that held it above ``floor``, with the factors ``bound_scale``.
-        price: Its coefficients in the objective.
+        relaxed: The position of the set of rows that it relaxed, with the factors ``factor``.
+        bound: The constraint that held it above ``minimum``, with the factors ``bound_scale``.
+        cost: Its coefficients in the objective.
     """
 
     relaxed: int
-    reach: Floats
+    factor: Floats
     bound: Constraint
     bound_scale: Floats
-    floor: Floats
-    price: Floats
+    minimum: Floats
+    cost: Floats
 
     def value(self, residual: Floats) -> Floats:
         """The least value that satisfies both constraints, from the hinge rows' residuals."""
-        return self.floor + np.maximum(residual, 0.0) / self.reach
+        return self.minimum + np.maximum(residual, 0.0) / self.factor
 
     def bound_multipliers(self, alpha: Floats) -> Floats:
-        """The part of the price that the hinge rows' multipliers leave to the bound."""
-        return (self.price / self.reach - alpha) * self.reach / self.bound_scale
+        """The part of the cost that the hinge rows' multipliers leave to the bound."""
+        return (self.cost / self.factor - alpha) * self.factor / self.bound_scale
 
 
 def without_slacks(
@@ -56,24 +56,24 @@ def without_slacks(
             continue
         below, at = sorted(places, key=lambda place: len(sets[place].excess.parts))
         bound, relaxed = left[below], left[at]
-        scale, reach = _loosening(bound, variable), _loosening(relaxed, variable)
-        price = linear.parts[variable].transposed_times(np.ones(1))
+        scale, factor = _slack_factors(bound, variable), _slack_factors(relaxed, variable)
+        cost = linear.parts[variable].transposed_times(np.ones(1))
         is_bound = len(bound.excess.parts) == 1 < len(relaxed.excess.parts)
-        if scale is None or reach is None or not is_bound or price.min() <= 0:
+        if scale is None or factor is None or not is_bound or cost.min() <= 0:
             continue
         assert isinstance(bound.source, Constraint)
-        floor = -bound.excess.constant / scale + 0.0
-        slacks[variable] = Slack(at, reach, bound.source, scale, floor, price)
-        excess = _without(relaxed.excess, variable, reach * floor)
-        left[at] = relaxed._replace(excess=excess, upper=price / reach)
-        linear = _without(linear, variable, dot(price, floor))
+        minimum = -bound.excess.constant / scale + 0.0
+        slacks[variable] = Slack(at, factor, bound.source, scale, minimum, cost)
+        excess = _without(relaxed.excess, variable, factor * minimum)
+        left[at] = relaxed._replace(excess=excess, upper=cost / factor)
+        linear = _without(linear, variable, dot(cost, minimum))
         del left[below]
     position = {at: now for now, at in enumerate(left)}
     moved = {each: s._replace(relaxed=position[s.relaxed]) for each, s in slacks.items()}
     return list(left.values()), linear, moved
 
 
-def _loosening(rows: RowSet, variable: Unknown) -> Floats | None:
+def _slack_factors(rows: RowSet, variable: Unknown) -> Floats | None:
     """A variable's factors, if the rows are inequalities and its entry i loosens row i alone."""
     part = rows.excess.parts[variable]
     if (
@@ -90,4 +90,4 @@ def _loosening(rows: RowSet, variable: Unknown) -> Floats | None:
 
 def _without(affine: Affine, variable: Unknown, constant: Floats | float) -> Affine:
     parts = {leaf: part for leaf, part in affine.parts.items() if leaf is not variable}
-    return Affine(parts, affine.constant + constant, affine.is_scalar)
+    return affine._replace(parts=parts, constant=affine.constant + constant)

@@ -1,28 +1,14 @@
 """Which unknowns and data a model uses, and the kernel matrices over that data."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
-
-import numpy as np
 
 from svmqp.errors import InputError
 from svmqp.kernels.definitions import Precomputed
-from svmqp.kernels.matrices import KernelMatrix
 from svmqp.modelling.expressions import Constraint, Expression
-from svmqp.modelling.leaves import Equal, FunctionSpace, Leaf, Unknown, Values
+from svmqp.modelling.leaves import ArrayKey, FunctionSpace, Leaf, Unknown, Values
 from svmqp.modelling.objective import Objective
-from svmqp.numerics.arrays import Indices, Matrix, join, take_rows
-from svmqp.numerics.points import distinct_rows
-
-
-@dataclass(frozen=True)
-class Sample:
-    """All the points at which one nonlinear function is used, each once."""
-
-    matrix: KernelMatrix
-    points: Matrix | None
-    positions: dict[Values, Indices]
+from svmqp.modelling.samples import Sample, samples_of
 
 
 class Structure:
@@ -31,6 +17,7 @@ class Structure:
     Attributes:
         functions: Each function's distinct sets of points, in order of first use.
         variables: The unknowns that belong to no function.
+        hidden: Those variables that ``row_max`` made, which the user never sees.
         penalties: λ in ½λ‖·‖², for each nonlinear function and each penalised unknown.
     """
 
@@ -39,7 +26,9 @@ class Structure:
         self.variables: dict[Unknown, None] = {}
         self.penalties: dict[FunctionSpace | Unknown, float] = {}
         self._first: dict[Leaf, Leaf] = {}
-        self._by_data: dict[tuple[FunctionSpace, Equal], Values] = {}
+        self._by_data: dict[tuple[FunctionSpace, ArrayKey], Values] = {}
+        sums = [loss.epigraph for _, loss in objective.losses if loss.epigraph is not None]
+        self.hidden = {leaf for epigraph in sums for leaf in epigraph.parts}
         for weight, owner in objective.norms:
             self._add_norm(2 * weight, owner)
         for expression in _expressions(objective, constraints):
@@ -69,7 +58,7 @@ class Structure:
             return
         known = self.functions.setdefault(leaf.function, [])
         if isinstance(leaf, Values):
-            data = leaf.function, Equal(leaf.points.matrix)
+            data = leaf.function, ArrayKey(leaf.points.matrix)
             self._first[leaf] = self._by_data.setdefault(data, leaf)
             if self._first[leaf] is leaf:
                 known.append(leaf)
@@ -105,8 +94,11 @@ class Structure:
     def names(self) -> dict[FunctionSpace | Unknown, str]:
         """A distinct name for each function and variable."""
         owner_of: dict[str, FunctionSpace | Unknown] = {}
-        groups: dict[str, Collection[FunctionSpace | Unknown]]
-        groups = {"f": self.functions, "v": self.variables}
+        groups: dict[str, Collection[FunctionSpace | Unknown]] = {
+            "f": self.functions,
+            "v": [each for each in self.variables if each not in self.hidden],
+            "t": [each for each in self.variables if each in self.hidden],
+        }
         for stem, owners in groups.items():
             for number, owner in enumerate(owners, start=1):
                 name = owner.name or (stem if len(owners) == 1 else f"{stem}{number}")
@@ -118,7 +110,7 @@ class Structure:
     @cached_property
     def samples(self) -> dict[FunctionSpace, Sample]:
         """The points and kernel matrix of each nonlinear function."""
-        return {f: _sample(f, uses) for f, uses in self.functions.items() if not f.is_linear}
+        return samples_of({f: uses for f, uses in self.functions.items() if not f.is_linear})
 
 
 def _expressions(objective: Objective, constraints: Sequence[Constraint]) -> Iterable[Expression]:
@@ -130,18 +122,3 @@ def _expressions(objective: Objective, constraints: Sequence[Constraint]) -> Ite
         Objective.of(objective.linear)
         yield objective.linear
     yield from (constraint.excess for constraint in constraints)
-
-
-def _sample(function: FunctionSpace, uses: list[Values]) -> Sample:
-    points = join([use.points.matrix for use in uses], axis=0)
-    position = np.arange(points.shape[0])
-    if isinstance(function.kernel, Precomputed):
-        return Sample(KernelMatrix(function.kernel, points), None, {uses[0]: position})
-    if len(uses) > 1:
-        first, position = distinct_rows(points)
-        points = take_rows(points, first)
-    ends = np.cumsum([len(use.points) for use in uses]).tolist()
-    positions = {
-        use: position[end - len(use.points) : end] for use, end in zip(uses, ends, strict=True)
-    }
-    return Sample(KernelMatrix(function.kernel, points), points, positions)

@@ -3,12 +3,15 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from svmqp.errors import InputError
 from svmqp.modelling.expressions import Expression, Operation
 from svmqp.modelling.objective import Loss, Objective, Shape
 from svmqp.modelling.operands import Symbolic, as_constant
-from svmqp.modelling.unknowns import Function, MovedBall
-from svmqp.numerics.validation import as_number, as_weights
+from svmqp.modelling.quadratic_forms import square_root
+from svmqp.modelling.unknowns import Function, MovedBall, Variable
+from svmqp.numerics.validation import as_floats, as_matrix, as_number, as_weights, one_per_row
 
 _HINGE = Shape("hinge", "max(0, {1} − {0:product})", 0.0, 1.0)
 _SQUARED_HINGE = Shape("squared_hinge", "max(0, {1} − {0:product})²", 0.0, math.inf, 0.5)
@@ -16,6 +19,8 @@ _ABSOLUTE = Shape("absolute", "|{0}|", -1.0, 1.0)
 _SQUARED = Shape("squared", "{0:atom}²", -math.inf, math.inf, 0.5)
 _TUBE = Shape("absolute", "max(0, |{0}| − {1:product})", 0.0, 1.0)
 _SQUARED_TUBE = Shape("squared_absolute", "max(0, |{0}| − {1:product})²", 0.0, math.inf, 0.5)
+_QUAD_FORM = Shape("quad_form", "{0:atom}ᵀ {1} {0:atom}", -math.inf, math.inf, 0.5)
+_ROW_MAX = Shape("row_max", "max({0}, axis=1)", 0.0, math.inf)
 
 
 def squared_norm(f: Function | Expression) -> Objective:
@@ -72,6 +77,58 @@ def huber(r: Expression, delta: float, *, weights: Any = None) -> Objective:
     """``Σ ½ r²`` where ``|r| ≤ delta``, and ``delta (|r| − ½ delta)`` beyond."""
     delta = as_number(delta, "delta", "(0, inf)")
     return _of_residual(Shape("huber", "huber({0}, {1})", -delta, delta, 1.0), r, weights, delta)
+
+
+def quad_form(e: Expression, M: Any) -> Objective:
+    """``eᵀMe`` for a dense or sparse positive semidefinite M; for a matrix e, its trace.
+
+    >>> import svmqp as sq
+    >>> v = sq.Variable(2)
+    >>> term = sq.quad_form(v, [[1, -1], [-1, 1]])
+    >>> round(sq.solve(sq.Problem(term + sq.squared(v - [0, 3]))).value(term), 6)
+    1.0
+    """
+    e = _operand(e, "the argument of quad_form")
+    _require_unknowns(_QUAD_FORM, e)
+    if isinstance(M, Symbolic):
+        raise InputError("the matrix of quad_form must be constant")
+    M = as_floats(M, "the matrix of quad_form") if isinstance(M, list | tuple) else M
+    if np.ndim(M) != 2:
+        raise InputError(f"the matrix of quad_form must be square, but has shape {np.shape(M)}")
+    matrix = as_matrix(M, "the matrix of quad_form")
+    if not e.is_waiting and (e.ndim > 2 or (*e.shape, 1)[0] != matrix.shape[0]):
+        raise InputError(
+            f"mismatched shapes in quad_form: the expression has shape {e.shape}, "
+            f"and the matrix {matrix.shape}"
+        )
+    return _term(_QUAD_FORM, e, matrix, (Operation("@", square_root(matrix), e),), None)
+
+
+def row_max(E: Expression, *, weights: Any = None) -> Objective:
+    """``Σᵢ maxⱼ Eᵢⱼ`` for a matrix expression, with one weight for each row."""
+    E = _operand(E, "the argument of row_max")
+    _require_unknowns(_ROW_MAX, E)
+    if E.ndim != 2 or not E.size:
+        raise InputError(
+            f"row_max takes a matrix expression with entries, not shape {E.shape}; "
+            "for the largest entry of a vector, write row_max(e[None, :])"
+        )
+    rows = E.shape[0]
+    if weights is None:
+        t = Variable(rows, name="t")
+        return _epigraph_term(E, t[:, None], t.sum(), None)
+    weights = as_weights(weights, "weights")
+    weights = one_per_row(weights, "weights", rows) if weights.ndim else np.full(rows, weights)
+    if not (kept := weights > 0).any():
+        return 0 * row_max(E)
+    # A row of weight zero is left out of the QP, so it gets no entry of t.
+    t = Variable(int(kept.sum()), name="t")
+    bound = t[:, None] if kept.all() else t[(kept.cumsum() - 1)[:, None]]
+    return _epigraph_term(E, bound, weights[kept] @ t, weights[:, None])
+
+
+def _epigraph_term(E: Expression, bound: Expression, cost: Expression, weights: Any) -> Objective:
+    return Objective(losses=((1.0, Loss(_ROW_MAX, E, 0.0, (bound - E,), weights, cost)),))
 
 
 def _one_sided(shape: Shape, z: Any, margin: Any, weights: Any) -> Objective:

@@ -1,5 +1,6 @@
 """The unknowns that a model is written in."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -21,18 +22,28 @@ class Function:
     Args:
         kernel: ``Linear()`` by default; another kernel, or a callable ``k(A, B)``.
         intercept: ``"free"``, ``"penalized"`` (b² joins ``squared_norm(f)``) or ``"none"``.
+        outputs: With k, it is k functions of one kernel, and ``f(X)`` has a column for each.
         name: What printed problems and QP blocks call it.
 
     >>> f = Function()
     >>> f([[1, 2], [3, 4], [5, 6]]).shape, f.w.shape, f.b.shape
     ((3,), (2,), ())
+    >>> f = Function(outputs=4)
+    >>> f([[1, 2], [3, 4], [5, 6]]).shape, f.w.shape, f.b.shape
+    ((3, 4), (2, 4), (4,))
     """
 
     def __init__(
-        self, kernel: KernelLike = None, intercept: str = "free", *, name: str | None = None
+        self,
+        kernel: KernelLike = None,
+        intercept: str = "free",
+        outputs: int | None = None,
+        *,
+        name: str | None = None,
     ) -> None:
         intercept = as_choice(intercept, "intercept", INTERCEPTS)
-        self.space = FunctionSpace(as_kernel(kernel), intercept, _as_name(name), self)
+        outputs = None if outputs is None else as_count(outputs, "outputs")
+        self.space = FunctionSpace(as_kernel(kernel), intercept, _as_name(name), self, outputs)
 
     @property
     def kernel(self) -> Kernel:
@@ -43,13 +54,15 @@ class Function:
         """The function's values at the rows of ``X``, which is copied."""
         if isinstance(X, Expression):
             raise InputError("a function is applied to data, not to an expression in the unknowns")
-        return Operation("leaf", Values(self.space, self.space.accepted(Points.of(X))))
+        values = Values(self.space, self.space.accepted(Points.of(X)))
+        require_memory(16 * values.size, f"f(X), of shape {values.shape},")
+        return Operation("leaf", values)
 
     @property
     def b(self) -> Expression:
         """The intercept, which is 0 if the function has none."""
         if self.space.intercept == "none":
-            return Operation("constant", np.float64(0))
+            return Operation("constant", np.zeros(self.space.bias.shape))
         return Operation("leaf", self.space.bias)
 
     @property
@@ -60,7 +73,8 @@ class Function:
         return Operation("leaf", self.space.weights)
 
     def __repr__(self) -> str:
-        return f"Function({self.kernel}, intercept={self.space.intercept!r})"
+        outputs = "" if self.space.outputs is None else f", outputs={self.space.outputs}"
+        return f"Function({self.kernel}, intercept={self.space.intercept!r}{outputs})"
 
 
 class MovedBall(Function):
@@ -89,15 +103,19 @@ class MovedBall(Function):
 
 
 class Variable(Expression):
-    """``n`` unknown numbers, or one scalar if ``n`` is left out.
+    """``n`` unknown numbers, a matrix of them if ``n`` is ``(rows, columns)``, or one scalar.
 
     ``name`` is what printed problems and QP blocks call it.
     """
 
-    def __init__(self, n: int | None = None, *, name: str | None = None) -> None:
-        size = 1 if n is None else as_count(n, "the length of a Variable")
+    def __init__(self, n: int | tuple[int, ...] | None = None, *, name: str | None = None) -> None:
+        lengths = () if n is None else n if isinstance(n, tuple | list) else (n,)
+        shape = tuple(as_count(length, "the length of a Variable") for length in lengths)
+        if len(shape) > 2:
+            raise InputError(f"a Variable is a scalar, a vector or a matrix, not of shape {shape}")
+        size, columns = math.prod(shape), shape[1] if len(shape) == 2 else None
         require_memory(16 * size, f"a Variable of length {size:,}")
-        super().__init__("leaf", Unknown(size, _as_name(name), is_scalar=n is None))
+        super().__init__("leaf", Unknown(size, _as_name(name), None, not shape, columns))
 
 
 def _as_name(name: Any) -> str | None:

@@ -12,9 +12,10 @@ from svmqp.files.archive import reading_archive
 from svmqp.files.atomic import FilePath
 from svmqp.kernels.definitions import Linear
 from svmqp.modelling.affine import Affine
+from svmqp.modelling.evaluation import Evaluator
 from svmqp.modelling.expressions import Constraint, Expression
 from svmqp.modelling.fitted import FittedFunction, Predictor
-from svmqp.modelling.leaves import FunctionSpace, Leaf, Unknown, Values
+from svmqp.modelling.leaves import FunctionSpace, Unknown
 from svmqp.modelling.objective import Loss, Objective
 from svmqp.numerics.arrays import Floats, Indices
 from svmqp.proof.certificate import Certificate
@@ -50,18 +51,11 @@ class Unknowns:
 
     def evaluate(self, expression: Expression | Affine) -> Floats:
         """An expression's entries."""
-        values = (part.times(self._leaf(leaf)) for leaf, part in expression.parts.items())
-        return sum(values, expression.constant.copy())
+        return self.evaluator().entries(expression)
 
-    def _leaf(self, leaf: Leaf) -> Floats:
-        if isinstance(leaf, Unknown) and leaf in self.variables:
-            return self.variables[leaf]
-        if leaf.function is None or leaf.function not in self.functions:
-            raise InputError("the expression has an unknown that is not part of the solved problem")
-        function = self.functions[leaf.function]
-        if isinstance(leaf, Values):
-            return function.values(leaf.points.matrix)
-        return np.array([function.b]) if leaf is leaf.function.bias else function.coefficients
+    def evaluator(self) -> Evaluator:
+        """The values in the terms of the language."""
+        return Evaluator(self.functions, self.variables, self.multipliers)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -121,8 +115,8 @@ class Solution:
         return self._predictor().w
 
     @property
-    def b(self) -> float:
-        """The intercept."""
+    def b(self) -> Any:
+        """The intercept; an array if the function has several outputs."""
         return self._predictor().b
 
     def decision_function(self, X: Any) -> Floats:
@@ -133,28 +127,16 @@ class Solution:
         """For each row a label, a value or a score, or +1 for an inlier and −1 for an outlier."""
         return self._predictor().predict(X)
 
-    def value(self, expression: Expression) -> Any:
-        """An expression at the solution, as a float or an array. It may use new data."""
-        if not isinstance(expression, Expression):
-            raise InputError("value takes an affine expression, such as f(X), f.w or a Variable")
-        values = self._unknowns().evaluate(expression)
-        return float(values[0]) if expression.is_scalar else values
+    def value(self, expression: Expression | Objective) -> Any:
+        """An expression or an objective term, as a float or an array. It may use new data."""
+        return self._unknowns().evaluator().value(expression)
 
     def dual(self, constraint: Constraint | Objective) -> Any:
         """The multipliers of a constraint or of one loss term, as a float or an array.
 
         An inequality's are nonnegative. An equality's multiply its left side minus its right.
         """
-        source: Any = constraint
-        if isinstance(constraint, Objective) and len(constraint.losses) == 1:
-            source = constraint.losses[0][1]
-        multipliers = self._unknowns().multipliers
-        if not isinstance(source, Loss | Constraint) or source not in multipliers:
-            raise InputError(
-                "dual takes the very constraint or loss that the problem was built with"
-            )
-        scalar = isinstance(source, Constraint) and source.excess.is_scalar
-        return float(multipliers[source][0]) if scalar else multipliers[source].copy()
+        return self._unknowns().evaluator().dual(constraint)
 
     def report(self) -> dict[str, Any]:
         """How the solve went, as plain values that JSON can hold."""
@@ -182,9 +164,10 @@ class Solution:
 
     def to_model(self) -> Model:
         """The part of the solution that a model file holds."""
-        if self.predictor is None:
+        if self.predictor is None or self.predictor.function.coefficients.ndim > 1:
             raise InputError(
-                "a model with several functions, or none, cannot be saved; pickle the solution"
+                "a model with several functions or outputs, or none, cannot be saved; "
+                "pickle the solution"
             )
         alpha = None if isinstance(self.predictor.function.kernel, Linear) else self.alpha
         return Model(self.predictor, self.report(), alpha=alpha)

@@ -190,7 +190,7 @@ MODELS = {
     "index": [lambda f, e: e[4], lambda f, e: e[0.5], lambda f, e: e[:, 0], lambda f, e: e[::0]],
     "real numbers only": [lambda f, e: [[1], [1, 2]] @ e, lambda f, e: e + "a"],
     "3 columns": [lambda f, e: f(np.ones((2, 3)))],
-    "whole number": [lambda f, e: sq.Variable(0), lambda f, e: sq.Variable((2, 3))],
+    "whole number": [lambda f, e: sq.Variable(0), lambda f, e: sq.Variable(2.5)],
     "no unknowns": [lambda f, e: sq.Problem(3)],
 }
 

@@ -14,6 +14,7 @@ from svmqp.modelling.leaves import Values
 from svmqp.modelling.printing.derivation import Derivation
 from svmqp.modelling.printing.notation import words
 from svmqp.modelling.syntax import Syntax
+from tests.modelling import test_matrices
 from tests.pages import ROOT, run_page
 
 RNG = np.random.default_rng(0)
@@ -57,7 +58,39 @@ def tangle():
     return sq.Problem(norms + losses + linear + 5, rules)
 
 
+def multiclass():
+    f = sq.Function(RBF, "none", outputs=4)
+    return sq.Problem(0.5 * sq.squared_norm(f) + 2 * sq.row_max(f(X) + M.T))
+
+
+def smooth():
+    f = sq.Function(RBF)
+    return sq.Problem(0.5 * sq.squared_norm(f) + sq.quad_form(f(X), M.T @ M) + sq.hinge(Y * f(X)))
+
+
+def matrix_tangle():
+    """Every operator on matrices, in losses, in constraints and in the linear term."""
+    data, targets = X[: test_matrices.N], test_matrices.Y
+    f, g, V = sq.Function(RBF, outputs=3), sq.Function(outputs=3), sq.Variable(targets.shape)
+    objective = sq.squared_norm(f) + sq.squared_norm(g) + sq.quad_form(g.w, X.T @ X)
+    objective += sq.row_max(f(data) - V, weights=np.arange(1, 13)) + sq.squared(g.b - 1)
+    objective += sq.hinge(sum(k * g(data) - V for k in range(30)), weights=[1, 2, 3])
+    for write in test_matrices.FORMULAS:
+        objective += sq.absolute(write(f(data)) - 1) + write(V - g(data)).sum()
+    return sq.Problem(objective, [write(V) >= 1 for write in test_matrices.FORMULAS])
+
+
 TEXTBOOK = {
+    "row_max": (
+        multiclass,
+        ["½ ‖w‖²", "+ 2 Σ max(f(X) + M, axis=1)", "f(x) = wᵀφ(x)", "X", "M"],
+        ["½ trace((−α)ᵀ K (−α))", "− Σ M ∘ α", "sum(α, axis=1) − 2 𝟏 = 0", "α ≥ 0", "w = −φ(X)ᵀα"],
+    ),
+    "quad_form": (
+        smooth,
+        ["½ ‖w‖²", "+ f(X)ᵀ M f(X)", "+ Σ max(0, 1 − y ∘ f(X))"],
+        ["½ (Rᵀα + y ∘ β)ᵀ K (Rᵀα + y ∘ β)", "+ 0.25 ‖α‖²", "− Σ β", "Σ Rᵀα + yᵀβ = 0", "α free"],
+    ),
     "hard margin": (
         lambda: sq.classification(X, Y, math.inf),
         ["½ ‖w‖²", "y ∘ f(X) ≥ 1", "f(x) = wᵀx + b"],
@@ -119,21 +152,36 @@ def evaluated(node, multipliers):
     if not isinstance(node, Syntax):
         return node
     if node.operator == "leaf":
-        return multipliers[node.operands[0]]
+        return multipliers[node.operands[0]].reshape(node.shape)
     first, second = (evaluated(each, multipliers) for each in (*node.operands, None)[:2])
+
+    def placed():
+        total = np.zeros(node.shape)
+        np.add.at(total, second, np.reshape(first, total[second].shape))
+        return total
+
+    def repeated():
+        lengths = [1 if axis in second else n for axis, n in enumerate(node.shape)]
+        return np.broadcast_to(first.reshape(lengths), node.shape)
+
     operations = {
         "*": lambda: first * second,
         "/": lambda: first / second,
         "@": lambda: first @ np.atleast_1d(second),
         "transposed @": lambda: first.T @ np.atleast_1d(second),
-        "sum": lambda: first.sum(),
-        "spread": lambda: first * np.ones(node.size) / second,
-        "place": lambda: np.atleast_1d(first) @ np.atleast_2d(np.eye(node.size)[second]),
+        "right transposed @": lambda: first @ second.T,
+        "outer": lambda: np.outer(first, second),
+        "transpose": lambda: first.T,
+        "reshape": lambda: first,
+        "sum": lambda: first.sum(axis=second),
+        "spread": lambda: first * np.ones(node.shape) / second,
+        "repeat": repeated,
+        "place": placed,
     }
-    return operations[node.operator]()
+    return np.reshape(operations[node.operator](), node.shape)
 
 
-@pytest.mark.parametrize("build", [tangle, *(each[0] for each in TEXTBOOK.values())])
+@pytest.mark.parametrize("build", [tangle, matrix_tangle, *(each[0] for each in TEXTBOOK.values())])
 def test_the_symbolic_dual_is_the_dual_qp(build):
     problem = build()
     qp, structure = problem.to_qp("dual"), problem.structure
@@ -141,38 +189,42 @@ def test_the_symbolic_dual_is_the_dual_qp(build):
     alpha = {each.unknown: RNG.normal(size=each.unknown.size) for each in dual.multipliers}
 
     def total(terms, size):
-        return sum((factor * evaluated(node, alpha) for factor, node in terms), np.zeros(size))
+        values = (factor * np.ravel(evaluated(node, alpha)) for factor, node in terms)
+        return sum(values, np.zeros(size))
 
     def on_points(function):
-        uses = [at for at in dual.pulls if isinstance(at, Values) and at.function is function]
+        uses = [
+            at for at in dual.coefficients if isinstance(at, Values) and at.function is function
+        ]
         points = [np.zeros((0, 5)), *(at.points.matrix for at in uses)]
-        return np.vstack(points), np.hstack([[], *(total(dual.pulls[at], at.size) for at in uses)])
+        coefficients = np.hstack([[], *(total(dual.coefficients[at], at.size) for at in uses)])
+        return np.vstack(points), coefficients.reshape(-1, function.output_count)
 
-    def pull(unknown):
-        direct = total(dual.pulls.get(unknown, []), unknown.size)
-        if unknown.function is None or unknown.is_scalar:
+    def coefficient(unknown):
+        direct = total(dual.coefficients.get(unknown, []), unknown.size)
+        if unknown.function is None or unknown is unknown.function.bias:
             return direct
         points, coefficients = on_points(unknown.function)
-        return direct + coefficients @ points
+        return direct + (points.T @ coefficients).ravel()
 
     objective, bounds = total(dual.linear, 1).item(), []
     for owner, penalty in structure.penalties.items():
         if owner in structure.functions:
             points, coefficients = on_points(owner)
-            objective += coefficients @ RBF(points, points) @ coefficients / (2 * penalty)
+            objective += np.vdot(coefficients, RBF(points, points) @ coefficients) / (2 * penalty)
         else:
-            objective += pull(owner) @ pull(owner) / (2 * penalty)
+            objective += coefficient(owner) @ coefficient(owner) / (2 * penalty)
     for unknown, _, lower, upper, curvature, weights in dual.multipliers:
-        weights = np.ones(unknown.size) if weights is None else weights
+        weights = np.ones(unknown.size) if weights is None else weights.ravel()
         objective += curvature / 2 * (alpha[unknown] ** 2 / weights).sum()
         bounds.append(np.outer([lower, upper], weights))
-    free = [pull(each) for each in structure.unknowns() if each not in structure.penalties]
+    free = [coefficient(each) for each in structure.unknowns() if each not in structure.penalties]
 
     x = np.concatenate(list(alpha.values()))
     assert objective == pytest.approx(qp.objective(x), rel=1e-10)
     assert_allclose(np.hstack([[], *free]), qp.A @ x - qp.l, atol=1e-10)
     assert_allclose(np.hstack(bounds), [qp.lb, qp.ub])
-    assert re.search(f"{len(qp.q)} multipliers, {len(qp.l)} equalit", str(problem.dual()))
+    assert re.search(f"{len(qp.q):,} multipliers, {len(qp.l)} equalit", str(problem.dual()))
 
 
 AWKWARD = "a_b $x$ <i>{50%} \\end{array} #1 & ^~\n\x1b[2J"
@@ -184,7 +236,9 @@ def awkward():
     return labelled.subject_to(f(X) >= 0, f.w == v, labelled.f.w <= 1e-9 * v)
 
 
-@pytest.mark.parametrize("build", [tangle, awkward, fairness, TEXTBOOK["nu"][0]])
+@pytest.mark.parametrize(
+    "build", [tangle, awkward, fairness, multiclass, smooth, matrix_tangle, TEXTBOOK["nu"][0]]
+)
 def test_the_latex_parses(build):
     parser = MathTextParser("path")
     for printed in (problem := build(), problem.dual()):

@@ -5,10 +5,11 @@ from itertools import pairwise
 from types import SimpleNamespace
 
 import cvxpy as cp
+import numpy as np
 import pytest
 
 import svmqp as sq
-from tests.modelling.oracle import hinge, optimum, rbf_function
+from tests.modelling.oracle import features, hinge, optimum, rbf_function
 from tests.pages import ROOT, run_page
 from tests.routes import on_every_route, solved
 
@@ -100,8 +101,53 @@ def universum(p):
     return optimum(norm / 2 + p.C * hinge(cp.multiply(p.y, f)) + 0.5 * off_boundary)
 
 
+def multiclass(p):
+    return crammer_singer(p)
+
+
+def semi_supervised(p):
+    norm, f = rbf_function(GAMMA, p.X)
+    i, j = np.triu(p.L.toarray(), 1).nonzero()
+    loss = hinge(cp.multiply(p.y, f)[p.labelled])
+    return optimum(norm / 2 + 0.05 * cp.sum_squares(f[i] - f[j]) + p.C * loss)
+
+
+def multi_task(p):
+    norm, shared = rbf_function(GAMMA, p.X, intercept=False)
+    objective = norm / 2
+    for task in range(3):
+        norm, own = rbf_function(GAMMA, p.X)
+        objective += 2 * norm + p.C * hinge(cp.multiply(p.y, shared + own)[p.task == task])
+    return optimum(objective)
+
+
+def multiple_kernels(p):
+    """In one piece: minimising over θ leaves a mixed norm of the functions."""
+    blocks = [features({"kernel": "rbf", "gamma": gamma}, p.X)[0] for gamma in (0.03, 0.3, 3.0)]
+    weights = [cp.Variable(block.shape[1]) for block in blocks]
+    f = sum(block @ w for block, w in zip(blocks, weights, strict=True)) + cp.Variable()
+    lengths = cp.Variable(3)
+    rules = [cp.norm(w) <= length for w, length in zip(weights, lengths, strict=True)]
+    return optimum(
+        cp.pnorm(lengths, 4 / 3) ** 2 / 2 + p.C * hinge(cp.multiply(p.y, f)), rules, 1e-8
+    )
+
+
+def ramp(p):
+    """The whole procedure, to its own fixed point."""
+    norm, f = rbf_function(GAMMA, p.X)
+    margin, wrong = cp.multiply(p.noisy, f), np.zeros(len(p.X))
+    while True:
+        value = optimum(norm / 2 + p.C * (hinge(margin) + wrong @ margin))
+        previous, wrong = wrong, 1.0 * (margin.value < 0)
+        if (wrong == previous).all():
+            assert wrong.any()
+            return value
+
+
 RECIPES = [fair, signed, monotone, l1, elastic_net, least_squares, huber]
-RECIPES += [svm_plus, quantiles, ordinal, crammer_singer, universum]
+RECIPES += [svm_plus, quantiles, ordinal, crammer_singer, multiclass, universum]
+RECIPES += [semi_supervised, multi_task, multiple_kernels, ramp]
 each_recipe = pytest.mark.parametrize("recipe", RECIPES)
 
 

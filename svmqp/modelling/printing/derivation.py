@@ -32,12 +32,12 @@ class Multiplier(NamedTuple):
 class Derivation:
     """The Lagrangian is the norms, plus the linear term, minus ``Σ αᵀexcess + ½ curvature α²``.
 
-    Minimising it sets each penalised unknown to its pull over its penalty, and requires the pull
-    on each free one to be zero.
+    Minimising it sets each penalised unknown to its coefficient over its penalty, and requires the
+    coefficient of each free one to be zero.
 
     Attributes:
         multipliers: One for each loss, wall of a tube and constraint.
-        pulls: What multiplies each leaf in ``Σ αᵀexcess`` minus the linear term.
+        coefficients: What multiplies each leaf in ``Σ αᵀexcess`` minus the linear term.
         linear: The rest of that sum, which is the linear part of the dual's objective.
     """
 
@@ -50,7 +50,7 @@ class Derivation:
         for factor, loss in objective.losses:
             shape, weights = loss.shape, None
             if loss.weights is not None and loss.weights.ndim:
-                weights = loss.entry_weights()
+                weights = loss.entry_weights().reshape(loss.excesses[0].shape)
             elif loss.weights is not None:
                 factor = float(loss.weights) and factor * float(loss.weights)
             for excess in loss.excesses if factor else ():
@@ -59,20 +59,21 @@ class Derivation:
         for at, constraint in enumerate(constraints, start=1):
             lower = -math.inf if constraint.relation == "==" else 0.0
             self._add(constraint.excess, f"constraint {at}", lower, math.inf)
-        if objective.linear is not None:
-            self._transpose(objective.linear, Multiple(-1.0, ONE))
+        if (linear := objective.linear_term()) is not None:
+            self._transpose(linear, Multiple(-1.0, ONE))
         self.linear = collected([*self._terms.pop(None, []), Multiple(-objective.constant, ONE)])
-        self.pulls = {
+        self.coefficients = {
             leaf: collected(terms) for leaf, terms in self._terms.items() if leaf is not None
         }
 
     def _add(self, excess: Expression, purpose: str, *limits: Any) -> None:
         unknown = Unknown(excess.size, next(self._letters))
         self.multipliers.append(Multiplier(unknown, purpose, *limits))
-        self._transpose(excess, Multiple(1.0, Syntax("leaf", (unknown,), excess.size)))
+        self._transpose(excess, Multiple(1.0, Syntax.of("leaf", (unknown,), excess.shape)))
 
     def _transpose(self, expression: Expression, seed: Multiple) -> None:
         for leaf, term in adjoints(written(expression), seed):
             self._terms[None if leaf is None else self._structure.first_use(leaf)].append(term)
             if isinstance(leaf, Values) and leaf.function.intercept != "none":
-                self._terms[leaf.function.bias].append(term.summed())
+                bias = leaf.function.bias
+                self._terms[bias].append(term.summed_to(bias.shape))

@@ -58,15 +58,20 @@ class Printer:
         """The model as it was written."""
         structure = self._structure
         sizes = [counted(self._rows, "row")]
-        for owners, noun in ((structure.functions, "function"), (structure.variables, "variable")):
+        variables = [each for each in structure.variables if each not in structure.hidden]
+        for owners, noun in ((structure.functions, "function"), (variables, "variable")):
             sizes += [counted(len(owners), noun)] * bool(owners)
-        lines = {"minimise": self._minimised, "subject to": self._required, "where": self._legend()}
+        legend = self._legend(variables)
+        lines = {"minimise": self._minimised, "subject to": self._required, "where": legend}
         return Statement(f"Problem: {', '.join(sizes)}", lines)
 
     def dual(self) -> Statement:
         """Its dual as a minimisation, whose optimum is minus the model's."""
         structure = self._structure
         dual = Derivation(self._objective, self._constraints, structure)
+        for _, loss in self._objective.losses:
+            if loss.name == "quad_form" and (syntax := loss.excesses[0].syntax) is not None:
+                self._symbols.factor(syntax.operands[0], loss.parameter)
         free = [unknown for unknown in structure.unknowns() if unknown not in structure.penalties]
         recovered = (self._recovery(dual, owner) for owner in structure.penalties)
         lines = {
@@ -74,13 +79,13 @@ class Printer:
             "subject to": cut_short((self._equality(dual, each) for each in free), len(free))
             + cut_short(map(self._range, dual.multipliers), len(dual.multipliers)),
             "giving": cut_short(recovered, len(structure.penalties)),
-            "where": self._legend(),
+            "where": self._legend(list(structure.variables)),
         }
         equalities = counted(sum(each.size or 0 for each in free), "equality", "equalities")
         return Statement(f"Dual problem: {counted(self._rows, 'multiplier')}, {equalities}", lines)
 
-    def _legend(self) -> list[Formula]:
-        legend = self._symbols.legend()
+    def _legend(self, variables: Sequence[Unknown]) -> list[Formula]:
+        legend = self._symbols.legend(variables)
         if self._classes is not None:
             negative, positive = self._classes.tolist()
             legend.append(words(f"class {negative} has the sign -1, and class {positive} has +1"))
@@ -116,10 +121,12 @@ class Printer:
         arguments = loss.argument, loss.parameter
         entry = formula(loss.shape.notation, *map(self._symbols.write, arguments))
         if loss.weights is not None:
-            weights = loss.entry_weights() if loss.weights.ndim else loss.weights
-            entry = formula("{0} ∘ {1}", self._symbols.constant(weights, "s"), entry)
+            entry = formula("{0} ∘ {1}", self._symbols.constant(_weights_of(loss), "s"), entry)
+        template = "Σ {0}"
+        if loss.name == "quad_form":
+            template = "trace({0})" if loss.argument.ndim > 1 else "{0}"
         rows = counted(_kept(loss) * len(loss.excesses), "row")
-        return noted(formula("Σ {0}", entry), f"{loss.name}, {rows}")
+        return noted(formula(template, entry), f"{loss.name}, {rows}")
 
     def _requirements(self, hard: list[Loss]) -> Iterator[Formula]:
         write = self._symbols.write
@@ -134,7 +141,7 @@ class Printer:
 
     def _dual_terms(self, dual: Derivation) -> Iterator[_Term]:
         for owner, penalty in self._structure.penalties.items():
-            yield 0.5 / penalty, self._squared_pull(dual, owner)
+            yield 0.5 / penalty, self._squared_coefficient(dual, owner)
         for unknown, _, _, _, curvature, weights in dual.multipliers:
             if curvature and weights is None:
                 yield curvature / 2, _square(self._symbols.name(unknown), unknown)
@@ -143,25 +150,32 @@ class Printer:
                 yield curvature / 2, formula("Σ {0}² / {1}", *parts, binding=PRODUCT)
         yield from self._terms(dual.linear)
 
-    def _squared_pull(self, dual: Derivation, owner: FunctionSpace | Unknown) -> Formula:
-        uses = [leaf for leaf in dual.pulls if leaf.function is owner and isinstance(leaf, Values)]
+    def _squared_coefficient(self, dual: Derivation, owner: FunctionSpace | Unknown) -> Formula:
+        uses = [
+            leaf
+            for leaf in dual.coefficients
+            if leaf.function is owner and isinstance(leaf, Values)
+        ]
         if not isinstance(owner, FunctionSpace) or len(uses) != 1:
-            return _square(total(self._pull(dual, _weights(owner))), _weights(owner))
-        parts = total(self._terms(dual.pulls[uses[0]])), self._symbols.fresh("K")
+            return _square(total(self._coefficient(dual, _weights(owner))), _weights(owner))
+        parts = total(self._terms(dual.coefficients[uses[0]])), self._symbols.fresh("K")
         line = formula("{0:atom}ᵀ {1} {0:atom}", *parts)
+        line = line if owner.outputs is None else formula("trace({0})", line)
         points = self._symbols.points(uses[0]).text
         return noted(line, f"{parts[1].text} is the kernel matrix of {points}")
 
-    def _pull(self, dual: Derivation, unknown: Unknown) -> Iterator[_Term]:
+    def _coefficient(self, dual: Derivation, unknown: Unknown) -> Iterator[_Term]:
         function, symbols = unknown.function, self._symbols
-        for leaf, terms in dual.pulls.items() if function and unknown is function.weights else ():
+        for leaf, terms in (
+            dual.coefficients.items() if function and unknown is function.weights else ()
+        ):
             if isinstance(leaf, Values) and leaf.function is function and terms:
                 factor, inside = next(self._terms(terms))
                 if len(terms) > 1 or inside is None:
                     factor, inside = 1.0, total(self._terms(terms))
                 features = symbols.features(leaf.function, symbols.points(leaf))
                 yield factor, formula("{0}ᵀ{1:atom}", features, inside, binding=PRODUCT)
-        yield from self._terms(dual.pulls.get(unknown, []))
+        yield from self._terms(dual.coefficients.get(unknown, []))
 
     def _terms(self, terms: list[Multiple]) -> Iterator[_Term]:
         return (
@@ -169,7 +183,7 @@ class Printer:
         )
 
     def _equality(self, dual: Derivation, unknown: Unknown) -> Formula:
-        terms = list(islice(self._pull(dual, unknown), MOST_SHOWN + 2))
+        terms = list(islice(self._coefficient(dual, unknown), MOST_SHOWN + 2))
         sign = math.copysign(1, terms[0][0]) if terms else 1
         left = total((sign * factor, part) for factor, part in terms if part is not None)
         right = number(-sign * sum(factor for factor, part in terms if part is None))
@@ -178,14 +192,14 @@ class Printer:
 
     def _recovery(self, dual: Derivation, owner: FunctionSpace | Unknown) -> Formula:
         unknown, penalty = _weights(owner), self._structure.penalties[owner]
-        pull = total((factor / penalty, part) for factor, part in self._pull(dual, unknown))
-        return formula("{0} = {1}", self._symbols.name(unknown), pull)
+        value = total((factor / penalty, part) for factor, part in self._coefficient(dual, unknown))
+        return formula("{0} = {1}", self._symbols.name(unknown), value)
 
     def _range(self, multiplier: Multiplier) -> Formula:
         unknown, purpose, lower, upper, _, weights = multiplier
         line, size = self._symbols.name(unknown), unknown.size or 0
-        scale = None if weights is None else self._symbols.constant(weights, "s")
         if upper < math.inf:
+            scale = None if weights is None else self._symbols.constant(weights, "s")
             least = multiple(lower, scale if lower else None)
             line = formula("{0} ≤ {1} ≤ {2}", least, line, multiple(upper, scale))
         else:
@@ -199,6 +213,15 @@ class Printer:
 
 def _weights(owner: FunctionSpace | Unknown) -> Unknown:
     return owner.weights if isinstance(owner, FunctionSpace) else owner
+
+
+def _weights_of(loss: Loss) -> Any:
+    """A loss's weights: one number, one for each row of a ``row_max``, or one for each entry."""
+    if loss.weights is None or not loss.weights.ndim:
+        return loss.weights
+    if loss.epigraph is not None:
+        return loss.weights[:, 0]
+    return loss.entry_weights().reshape(loss.excesses[0].shape)
 
 
 def _square(part: Formula, like: Unknown) -> Formula:

@@ -1,14 +1,15 @@
 """Names for a model's unknowns and data, and its expressions written with them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import Any
 
 import numpy as np
 
 from svmqp.modelling.expressions import Expression
-from svmqp.modelling.leaves import Equal, FunctionSpace, Leaf, Unknown, Values
+from svmqp.modelling.leaves import ArrayKey, FunctionSpace, Leaf, Unknown, Values
 from svmqp.modelling.printing.notation import (
+    ATOM,
     PRODUCT,
     SUM,
     Formula,
@@ -36,8 +37,13 @@ _OPERATORS = {
     "*": ("{0:atom} ∘ {1:product}", PRODUCT),
     "/": ("{0:product} / {1:atom}", PRODUCT),
     "@": ("{0} {1:atom}", PRODUCT),
-    "transposed @": ("{0}ᵀ{1:atom}", PRODUCT),
+    "transposed @": ("{0:atom}ᵀ{1:atom}", PRODUCT),
+    "right @": ("{0:atom} {1}", PRODUCT),
+    "right transposed @": ("{0:atom} {1}ᵀ", PRODUCT),
+    "outer": ("{0:atom} {1:atom}ᵀ", PRODUCT),
+    "transpose": ("{0:atom}ᵀ", PRODUCT),
     "sum": ("Σ {0:product}", PRODUCT),
+    "mean": ("mean({0})", ATOM),
 }
 
 
@@ -47,11 +53,20 @@ def written(value: Any) -> Any:
         return value
     if value.syntax is not None:
         return value.syntax
-    terms = [
-        Syntax("@", (part.matrix(), Syntax("leaf", (leaf,), part.width)), value.size)
+    terms: list[Any] = [
+        Syntax("@", (part.matrix(), _in_shape(_leaf(leaf), (part.width,))), value.size)
         for leaf, part in value.parts.items()
     ]
-    return Syntax("terms", (*terms, *[value.constant] * bool(value.constant.any())), value.size)
+    terms += [value.constant] * bool(value.constant.any())
+    return _in_shape(Syntax("terms", tuple(terms), value.size), value.shape)
+
+
+def _leaf(leaf: Leaf) -> Syntax:
+    return Syntax.of("leaf", (leaf,), leaf.shape)
+
+
+def _in_shape(node: Syntax, shape: tuple[int, ...]) -> Syntax:
+    return node if node.shape == (shape or (1,)) else Syntax.of("reshape", (node, shape), shape)
 
 
 class Symbols:
@@ -98,8 +113,8 @@ class Symbols:
 
     def constant(self, value: Any, stem: str = "c") -> Formula:
         """A number or a short vector as it is, and the name of anything larger."""
-        if np.ndim(value) == 2:
-            return self._of_matrix(value, "M", "matrix")
+        if np.ndim(value) >= 2:
+            return self._of_matrix(value, "M" if stem == "c" else stem.upper(), "matrix")
         if np.size(value) == 1:
             return number(np.asarray(value).item())
         if 0 < len(value) <= _LONGEST_SPELLED_OUT:
@@ -107,6 +122,11 @@ class Symbols:
         if (np.abs(value) == 1).all() and stem == "c":
             return self._named(value, "y", counted(len(value), "sign"))
         return self._named(value, stem, counted(len(value), "weight" if stem == "s" else "number"))
+
+    def factor(self, factor: Any, matrix: Any) -> None:
+        """Name the factor that stands for the matrix of a ``quad_form`` in the dual."""
+        name = self.constant(matrix).text
+        self._of_matrix(factor, "R", f"factor of {name}: its transpose times itself is {name}")
 
     def write(self, node: Any) -> Formula:
         """An expression, a tree or a constant."""
@@ -120,17 +140,26 @@ class Symbols:
                 return total((1, self.write(term)) for term in operands)
             case "*", [factor, part] if factor.size == 1:
                 return multiple(factor.item(), self.write(part))
-            case "mean", [part]:
-                return formula("mean({0})", self.write(part))
+            case "sum" | "mean" | "repeat", [part, axis, *keepdims]:
+                axis = axis[0] if isinstance(axis, tuple) and len(axis) == 1 else axis
+                arguments = words(f"axis={axis}" + ", keepdims=True" * any(keepdims))
+                return formula(operator + "({0}, {1})", self.write(part), arguments)
+            case "reshape", [part, _]:
+                if _long_axes(node) == _long_axes(part):
+                    return self.write(part)
+                return formula("reshape({0}, {1})", self.write(part), words(str(node.shape)))
             case "index", [part, index]:
                 return formula("{0:atom}[{1}]", self.write(part), self._index(index))
             case "place", [part, index]:
                 return self._placed(part, index)
             case "spread", [part, divisor]:
-                ones = formula("𝟏/{0}" if divisor > 1 else "𝟏", number(divisor), binding=PRODUCT)
+                template = ("𝟏" if node.ndim == 1 else "𝟏𝟏ᵀ") + "/{0}" * (divisor > 1)
+                ones = formula(template, number(divisor), binding=PRODUCT)
                 if not isinstance(part, Syntax):
                     return ones
                 return formula("{0:atom} {1}", self.write(part), ones, binding=PRODUCT)
+            case "@", [vector, part] if vector.ndim == 1 and part.ndim > 1:
+                operator, operands = "transposed @", (part, vector)
             case "@", [vector, _] if vector.ndim == 1:
                 operator = "transposed @"
         template, binding = _OPERATORS[operator]
@@ -141,21 +170,28 @@ class Symbols:
         ]
         return formula(template, *parts, binding=binding)
 
-    def legend(self) -> list[Formula]:
-        """What the functions, the variables and the names given so far stand for."""
-        unknowns = len(self._structure.functions) + len(self._structure.variables)
+    def legend(self, variables: Sequence[Unknown]) -> list[Formula]:
+        """What the functions, some variables and the names given so far stand for."""
+        unknowns = len(self._structure.functions) + len(variables)
         meanings = cut_short(iter(self._meanings), len(self._meanings))
-        return cut_short(self._unknowns(), unknowns) + meanings
+        return cut_short(self._unknowns(variables), unknowns) + meanings
 
-    def _unknowns(self) -> Iterator[Formula]:
+    def _unknowns(self, variables: Sequence[Unknown]) -> Iterator[Formula]:
         x = self.fresh("x")
         for f in self._structure.functions:
             template = "{0}({1}) = {2}ᵀ{3}" + " + {4}" * (f.intercept != "none")
             parts = self.name(f), x, self.name(f.weights), self.features(f, x), self.name(f.bias)
-            kind = f"linear, {counted(f.weights.size or 0, 'feature')}"
-            yield noted(formula(template, *parts), kind if f.is_linear else f"kernel {f.kernel}")
-        for variable in self._structure.variables:
-            yield noted(self.name(variable), counted(variable.size or 0, "unknown"))
+            kind = (
+                f"linear, {counted(f.features, 'feature')}" if f.is_linear else f"kernel {f.kernel}"
+            )
+            outputs = "" if f.outputs is None else f", {counted(f.outputs, 'output')}"
+            yield noted(formula(template, *parts), kind + outputs)
+        for variable in variables:
+            size = counted(variable.size or 0, "unknown")
+            if variable.columns is not None:
+                size = f"{_dimensions(variable.shape)} unknowns"
+            is_hidden = variable in self._structure.hidden
+            yield noted(self.name(variable), size + ", the row maxima" * is_hidden)
 
     def _leaf(self, leaf: Leaf) -> Formula:
         if isinstance(leaf, Unknown):
@@ -163,12 +199,16 @@ class Symbols:
         return formula("{0}({1})", self.name(leaf.function), self.points(leaf))
 
     def _index(self, index: Any) -> Formula:
+        if isinstance(index, tuple):
+            return joined([self._index(part) for part in index] or [words("()")], ", ")
+        if index is None or index is Ellipsis:
+            return words("None" if index is None else "...")
         if isinstance(index, slice):
             ends = (index.start, index.stop, *[index.step] * (index.step is not None))
             return words(":".join("" if end is None else str(end) for end in ends))
         if not index.ndim:
             return words(str(index))
-        picked = np.count_nonzero(index) if index.dtype == bool else len(index)
+        picked = np.count_nonzero(index) if index.dtype == bool else index.size
         return self._named(index, "I", counted(int(picked), "position"))
 
     def _placed(self, part: Any, index: Any) -> Formula:
@@ -179,13 +219,21 @@ class Symbols:
 
     def _of_matrix(self, matrix: Any, stem: str, kind: str) -> Formula:
         storage = "" if is_dense(matrix) else "sparse "
-        return self._named(matrix, stem, "{:,} × {:,} {}{}".format(*matrix.shape, storage, kind))
+        return self._named(matrix, stem, f"{_dimensions(matrix.shape)} {storage}{kind}")
 
     def _named(self, array: Any, stem: str, meaning: str) -> Formula:
-        if (key := Equal(array)) not in self._names:
+        if (key := ArrayKey(array)) not in self._names:
             self._names[key] = self.fresh(stem)
             self._meanings.append(noted(self._names[key], meaning))
         return self._names[key]
+
+
+def _dimensions(shape: tuple[int, ...]) -> str:
+    return " × ".join(f"{length:,}" for length in shape)
+
+
+def _long_axes(node: Any) -> list[int]:
+    return [length for length in node.shape if length != 1]
 
 
 def _is_values(node: Any) -> bool:
