@@ -141,6 +141,8 @@ def _training_points(
     if not isinstance(solution, Solution) or solution.predictor is None:
         raise InputError(f"{picture} takes the Solution of a problem with one function, and then X")
     function, points = solution.predictor.function, Points.of(X)
+    if function.coefficients.ndim > 1:
+        raise InputError("a plot shows one value a row, but the function has several outputs")
     if isinstance(function.kernel, Precomputed):
         raise InputError("a precomputed kernel has no values between the points; use a callable")
     if function.width != width:

@@ -87,6 +87,7 @@ class Yardstick:
             else:
                 lengths = np.sqrt(np.abs(self._structure.samples[owner].matrix.diagonal))
                 name = f"{self._structure.names[owner]}(X) without its intercept"
+                step = np.abs(step).reshape(len(lengths), -1).max(axis=1)  # Over the outputs.
                 yield Difference.of(name, step, radius * (lengths + _ROUNDING * lengths.max()))
         yield from self._pinned_rows(solution, gaps)
 
@@ -123,7 +124,7 @@ class Yardstick:
             points = sample.points
             if points is None:
                 points = self._structure.functions[owner][0].points.matrix
-            return replace(function, intercept=0.0).values(points)
+            return replace(function, intercept=0 * function.intercept).values(points)
         if owner.function is None:
             return solution.unknowns.variables[owner]
         function = functions[owner.function]

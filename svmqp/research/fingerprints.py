@@ -31,7 +31,10 @@ def problem_fingerprint(problem: Problem | QP) -> str:
     parts: list[Any] = [form.target, form.lower, form.upper, form.curvature, form.penalty]
     parts += [form.cost, form.offset, _arrays(form.design.matrix)]
     parts.append(problem.task is not None and problem.task.margin is not None)
-    for (f, sample), block in zip(problem.structure.samples.items(), form.kernels, strict=True):
+    outputs = [
+        each for each in problem.structure.samples.items() for _ in range(each[0].output_count)
+    ]
+    for (f, sample), block in zip(outputs, form.kernels, strict=True):
         parts += [block.weight, _arrays(block.rows.sparse()), _arrays(sample.points)]
         if type(f.kernel) in (RBF, Polynomial):
             parts.append(repr(f.kernel))

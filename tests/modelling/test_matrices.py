@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from sklearn.metrics.pairwise import rbf_kernel
 
 import svmqp as sq
+from svmqp.research.fingerprints import problem_fingerprint
 from svmqp.testing import assert_agreement
 from tests.modelling.oracle import features, optimum
 from tests.modelling.test_expressions import assert_same, peak_bytes
@@ -119,12 +120,13 @@ def test_weighted_row_maxima_and_their_multipliers_equal_cvxpy(kernel, route):
 
 
 def test_the_factor_of_row_max_is_the_problems_C():
-    f = sq.Function(outputs=K)
+    f = sq.Function(sq.RBF(0.3), outputs=K)
     loss = sq.row_max(f(X) - f(X)[np.arange(N), LABEL][:, None] + 1 - ONE_HOT)
     with_C = sq.Problem(sq.squared_norm(f) + loss).with_C(3)
     direct = sq.Problem(sq.squared_norm(f) + 3 * loss)
     assert solved(with_C).objective == pytest.approx(solved(direct).objective, rel=1e-6)
     assert_agreement(with_C, ["native", "clarabel"])
+    assert problem_fingerprint(with_C) == problem_fingerprint(direct)
 
 
 def test_a_precomputed_kernel_has_several_outputs_and_a_norm():
