@@ -2,48 +2,39 @@
 
 import math
 import time
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.sparse.linalg import splu
 
 from svmqp.errors import InfeasibleError, InputError, UnboundedError
 from svmqp.formulations.qp import QP
-from svmqp.numerics.arrays import Floats, better_dense
-from svmqp.numerics.factors import negative_eigenvalue
-from svmqp.plain.scaling import scaled_matrix
+from svmqp.numerics.arrays import Floats, Indices, Matrix, compressed_columns
+from svmqp.numerics.factors import rounding_ridge
 from svmqp.proof.diagnosis import CONTRADICTION
 from svmqp.proof.farkas import LinearSystem
 
-_ROUNDING_IN_P = 1e-10
 
-
-def require_convex(qp: QP) -> None:
-    """Raise ``InputError`` unless P is positive semidefinite, in whatever units."""
-    diagonal, used = qp.P.diagonal(), np.diff(qp.P.indptr) > 0
-    if (wrong := used & (diagonal <= 0)).any():
-        at = int(wrong.argmax())
-        cause = f"P[{at}, {at}] is {diagonal[at]:g}" + " in a nonzero row" * (not diagonal[at])
-    elif qp.P.nnz == used.sum() or _is_semidefinite(qp, diagonal):
-        return
-    else:
-        cause = "it has a negative eigenvalue"
+def require_convex(qp: QP) -> QP:
+    """The QP, with a ridge on P if rounding has made that indefinite; else ``InputError``."""
+    diagonal = qp.P.diagonal()
+    if (2 * diagonal >= abs(qp.P) @ np.ones(len(diagonal))).all():  # Diagonally dominant.
+        return qp
+    used, cause = np.diff(qp.P.indptr).nonzero()[0], "it has a negative eigenvalue"
+    if diagonal[at := diagonal.argmin()] < 0:
+        cause = f"P[{at}, {at}] is {diagonal[at]:g}"
+    elif (found := rounding_ridge(_principal_part(qp.P, used))) is not None:
+        if not found.any():
+            return qp
+        ridge = sp.csc_array((found, (used, used)), qp.P.shape)
+        return QP._trusted(**vars(qp) | {"P": compressed_columns(qp.P + ridge)})
     raise InputError(f"the QP is not convex: P must be positive semidefinite, but {cause}")
 
 
-def _is_semidefinite(qp: QP, diagonal: Floats) -> bool:
-    shrink = np.where(diagonal > 0, diagonal, 1.0) ** -0.5
-    unit = scaled_matrix(qp.P, shrink, shrink)
-    if np.abs(unit.data).max() > 2:
-        return False
-    if better_dense(unit.shape, 4 * unit.nnz):
-        return negative_eigenvalue(unit.toarray(order="C"), _ROUNDING_IN_P) is None
-    shifted = unit + _ROUNDING_IN_P * np.linalg.norm(unit.data) * sp.identity(len(diagonal))
-    try:  # With pivots on the diagonal, their signs are those of the eigenvalues.
-        factor = splu(shifted.tocsc(), "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
-    except RuntimeError:
-        return False
-    return bool((factor.U.diagonal() > 0).all() and (factor.perm_r == factor.perm_c).all())
+def _principal_part(P: Any, used: Indices) -> Matrix:
+    """A symmetric CSC matrix without its empty rows and columns."""
+    starts = np.append(P.indptr[used], P.nnz)
+    return sp.csr_array((P.data, used.searchsorted(P.indices), starts), (len(used), len(used)))
 
 
 def require_ordered_sides(qp: QP) -> None:
@@ -58,9 +49,12 @@ def require_ordered_sides(qp: QP) -> None:
 
 
 def require_minimum(qp: QP, seconds: float = math.inf) -> None:
-    """Raise ``InfeasibleError`` or ``UnboundedError`` if a witness is found within ``seconds``."""
+    """Raise ``InfeasibleError`` or ``UnboundedError`` if a witness is found within ``seconds``.
+
+    The QP is scaled, by powers of two, so that its variables are expected to be near 1.
+    """
     deadline = time.perf_counter() + seconds
-    terms = abs(qp.A) @ _pulled_to(qp)
+    terms = abs(qp.A) @ np.maximum(_pulled_to(qp), 1.0)
     constraints = LinearSystem(sp.csr_array(qp.A), qp.l, qp.u, qp.lb, qp.ub, terms)
     if constraints.contradicts_itself(seconds):
         raise InfeasibleError(CONTRADICTION)

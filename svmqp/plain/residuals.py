@@ -1,7 +1,7 @@
 """How far a point is from optimal for any convex QP.
 
-Each error is divided by terms of its own row or column, so that changing the units of a variable,
-a row or the objective changes no measure.
+Each error is divided by terms of its own row or column, so that no measure depends on the units of
+a variable, a row or the objective, and no huge term excuses an error elsewhere.
 """
 
 from dataclasses import dataclass
@@ -16,6 +16,14 @@ from svmqp.proof.certificate import ZERO_OBJECTIVE
 _NOISE = 8 * EPSILON
 _CANCELLED = 1e-6
 """What terms that cancel count for beside a constant, so that a huge point excuses little."""
+_DRIFTING = 1e-3
+"""What terms that cancel within ``qᵀx`` count for, since x can drift far along a flat optimum."""
+_SLIGHT = 1e-2
+"""A cost below this share of the usual slope is resolved no more finely than one of that size."""
+_TRACE = 1e-5
+"""Below this share of the large entries is what an interior point method leaves of a zero."""
+_OUTLYING = 0.01
+"""The share of the entries, and one more, that may be of any size without counting as large."""
 
 
 @dataclass(frozen=True)
@@ -48,13 +56,13 @@ class Residuals:
 class Judge:
     """Measures points against one QP.
 
-    ``units`` are those of the variables in which the QP is well scaled. They serve only to tell a
-    constant that is a rounding error, such as a side of 2e-16, from one that is meant.
+    ``units`` are those of the variables in which the QP is well scaled. They give a size to a row
+    or column whose terms are all zero at the optimum: that which it has at a typical entry.
     """
 
     def __init__(self, qp: QP, units: Floats) -> None:
         self._qp, self._P_sizes, self._A_sizes = qp, abs(qp.P), abs(qp.A)
-        self._curvature = np.abs(qp.P.diagonal())
+        self._At, self._At_sizes = qp.A.T, self._A_sizes.T
         self._units, self._row_units = units, self._A_sizes @ units
 
     def __call__(self, point: Iterate) -> Residuals:
@@ -62,27 +70,47 @@ class Judge:
         qp = self._qp
         x = point.x.clip(qp.lb, qp.ub)
         y, z = _signed(point.y, qp.l, qp.u), _signed(point.z, qp.lb, qp.ub)
-        Px, Ax, pull, length = qp.P @ x, qp.A @ x, qp.A.T @ y, np.abs(x)
+        Px, Ax, pull, length = qp.P @ x, qp.A @ x, self._At @ y, np.abs(x)
         objective = dot(x, 0.5 * Px + qp.q) + qp.offset
+
+        nearest, row_terms = Ax.clip(qp.l, qp.u), self._A_sizes @ length
+        usual_length, count = _usual(length / self._units)
+        floor = usual_length * self._row_units
+        primal = _worst(np.abs(Ax - nearest), np.abs(nearest), row_terms, floor, nearest)
+
         stationarity, bent = np.abs(Px + qp.q + pull + z), self._P_sizes @ length
+        net, terms = np.abs([Px, qp.q, pull, z]).max(axis=0), bent + self._At_sizes @ np.abs(y)
+        usual_slope, _ = _usual((net + _CANCELLED * terms) * self._units)
+        floor = usual_slope / self._units
+        dual = _worst(stationarity, np.maximum(net, _SLIGHT * floor), terms, floor, qp.q)
 
-        doubt = _slackness(y, Ax, qp.l, qp.u) + _slackness(z, x, qp.lb, qp.ub)
-        doubt += dot(stationarity, length)
-        size = max(abs(objective), doubt)
-        # An optimum of zero has no size but that of the terms that cancel in it.
-        terms = dot(np.abs(qp.q), length) + abs(qp.offset)
-        terms = terms or 64 * EPSILON / ZERO_OBJECTIVE * dot(bent, length)
-        if size <= ZERO_OBJECTIVE * terms:
-            size = terms
+        # What each variable and each row adds to the gap. No term is negative, so none cancels.
+        of_variables = _slackness(z, x, qp.lb, qp.ub) + stationarity * length
+        gaps = np.append(of_variables, _slackness(y, Ax, qp.l, qp.u))
+        own_sizes = np.append((net + terms) * length, np.abs(y) * row_terms)
+        own_sizes += count * usual_length * usual_slope
+        by_terms = float((gaps[gaps > 0] / np.maximum(own_sizes, gaps)[gaps > 0]).sum())
+        total = float(gaps.sum())
+        size = objective_size(qp, x, bent, max(abs(objective), total))
+        gap = max(total / size, min(by_terms, 1.0)) if total else 0.0
+        return Residuals(Iterate(x, y, z), objective, primal, dual, gap)
 
-        nearest = Ax.clip(qp.l, qp.u)
-        noise = _NOISE * (length / self._units).max() * self._row_units
-        gross = self._A_sizes @ length
-        primal = _worst(np.abs(Ax - nearest), np.abs(nearest), gross, nearest, noise)
-        gross = bent + self._A_sizes.T @ np.abs(y) + np.sqrt(self._curvature * abs(objective))
-        noise = _NOISE * (np.abs(Px + pull) * self._units).max() / self._units
-        dual = _worst(stationarity, np.abs([Px, qp.q, pull, z]).max(axis=0), gross, qp.q, noise)
-        return Residuals(Iterate(x, y, z), objective, primal, dual, doubt / size if doubt else 0.0)
+
+def objective_size(qp: QP, x: Floats, bent: Floats, known: float) -> float:
+    """``known``, or for an optimum of zero the terms that cancel in it. ``bent`` is ``|P| |x|``."""
+    length = np.abs(x)
+    terms = abs(dot(qp.q, x)) + abs(qp.offset) + _DRIFTING * dot(np.abs(qp.q), length)
+    terms = terms or 64 * EPSILON / ZERO_OBJECTIVE * dot(bent, length)
+    return terms if known <= ZERO_OBJECTIVE * terms else known
+
+
+def _usual(sizes: Floats) -> tuple[float, int]:
+    """The median and the count of the sizes that are not traces. A huge few do not sway it."""
+    if not len(ordered := np.sort(sizes[sizes > 0])):
+        return 0.0, 0
+    large = ordered[max(len(ordered) - 2 - int(_OUTLYING * len(ordered)), 0)]
+    kept = ordered[ordered.searchsorted(_TRACE * large) :]
+    return float(kept[(len(kept) - 1) // 2]), len(kept)
 
 
 def _signed(multipliers: Floats, lower: Floats, upper: Floats) -> Floats:
@@ -90,11 +118,13 @@ def _signed(multipliers: Floats, lower: Floats, upper: Floats) -> Floats:
     return np.where(np.isinf(np.where(multipliers > 0, upper, lower)), 0.0, multipliers)
 
 
-def _slackness(multipliers: Floats, values: Floats, lower: Floats, upper: Floats) -> float:
+def _slackness(multipliers: Floats, values: Floats, lower: Floats, upper: Floats) -> Floats:
     side = np.where(multipliers > 0, upper, np.where(multipliers < 0, lower, values))
-    return dot(np.abs(multipliers), np.abs(values - side))
+    return np.asarray(np.abs(multipliers * (values - side)))
 
 
-def _worst(errors: Floats, net: Floats, gross: Floats, constants: Floats, noise: Floats) -> float:
-    sizes = net + np.where(np.abs(constants) > noise, _CANCELLED, 1.0) * gross
+def _worst(errors: Floats, net: Floats, terms: Floats, floor: Floats, constants: Floats) -> float:
+    """The largest relative error. A constant that is more than rounding sets its own scale."""
+    noise = _NOISE * (terms + floor)
+    sizes = net + np.where(np.abs(constants) > noise, _CANCELLED * terms, terms + floor)
     return float((errors[errors > noise] / sizes[errors > noise]).max(initial=0.0))

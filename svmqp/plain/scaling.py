@@ -11,9 +11,12 @@ from svmqp.numerics.arrays import Floats, typical
 from svmqp.plain.residuals import Residuals
 
 _PASSES = 12
+_BALANCED = 1.5
+"""Rounding the factors to powers of two undoes any closer balance than this."""
 _NOISE = 1e-14
 _MEANT_AS_INFINITY = 1e14
 _BOLDEST_RESCALING = 1e8
+_FAR = 1e5
 
 
 class ScaledQP:
@@ -61,6 +64,15 @@ class ScaledQP:
             self._original, self.variables * length, self._rows / length, self._cost * cost
         )
 
+    def is_far_out(self, point: Iterate) -> bool:
+        """Whether a point of the original is far beyond the scale and every side that it reaches.
+
+        Out there, a contradiction or a slope is lost in rounding and passes for solved.
+        """
+        qp, length = self.qp, np.abs(point.x / self.variables).max()
+        sides = np.abs(np.concatenate([qp.l, qp.u, qp.lb, qp.ub]))
+        return bool(length > _FAR * sides[sides <= 2 * length].max(initial=1.0))
+
     def apply(self, point: Iterate) -> Iterate:
         """A point of the original as one of the scaled QP."""
         d, e, cost = self.variables, self._rows, self._cost
@@ -87,8 +99,11 @@ def _equilibrated(qp: QP) -> tuple[Floats, Floats]:
     for _ in range(_PASSES):
         in_rows = _largest(by_columns, np.where(alone, 0.0, e)) * d
         columns, rows = np.maximum(in_rows, (root * d) ** 2), _largest(by_rows, d) * e
-        d /= np.sqrt(np.where(columns > 0, columns, 1.0))
-        e /= np.sqrt(np.where(rows > 0, rows, 1.0))
+        largest = np.append(columns, rows)
+        largest[largest == 0] = 1.0
+        if largest.max() < _BALANCED and largest.min() > 1 / _BALANCED:
+            break
+        d, e = d / np.sqrt(largest[: len(d)]), e / np.sqrt(largest[len(d) :])
     rows = _largest(by_rows, d)
     return d, 1 / np.where(rows > 0, rows, 1.0)
 

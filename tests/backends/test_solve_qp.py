@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 import svmqp as sq
 from svmqp.backend import Answer, Iterate, Stop
+from svmqp.plain.residuals import Judge
 from svmqp.plain.solve import run_qp
 from svmqp.solving.options import Options
 from tests.backends.helpers import (
@@ -54,6 +55,37 @@ def test_a_tiny_objective_does_not_excuse_a_wrong_point():
         result = sq.solve_qp(qp, with_point(lambda p: p._replace(x=0.9 * p.x)), polish=False)
     assert result.status == "inaccurate"
     assert result.gap >= abs(result.objective / -5e-9 - 1) > 1e-3
+
+
+def beside(qp, slope):
+    """The QP with one more variable, whose term of the objective is as large as one likes."""
+    P, A = sp.block_diag([qp.P, [[1.0]]]), sp.hstack([qp.A, np.zeros((len(qp.l), 1))])
+    return sq.QP(P, [*qp.q, -slope], A, qp.l, qp.u, [*qp.lb, -INF], [*qp.ub, INF])
+
+
+@pytest.mark.parametrize("backend", DIRECT)
+def test_a_constant_or_a_huge_term_does_not_loosen_the_rest(backend):
+    qp = sq.classification(*breast_cancer(40)).to_qp("dual")
+    optimum = sq.solve_qp(qp).objective
+    for wider in (sq.QP(qp.P, qp.q, qp.A, qp.l, qp.u, qp.lb, qp.ub, 1e12), beside(qp, 1e6)):
+        result = sq.solve_qp(wider, backend)
+        assert result.status == "optimal"
+        assert qp.objective(result.x[:40]) == pytest.approx(optimum, rel=1e-5)
+
+
+@pytest.mark.parametrize("slope", [1e3, 1e8, 1e15])
+def test_a_huge_term_hides_no_error_of_any_kind(slope):
+    qp, best = beside(HS35[0], slope), np.array([4 / 3, 7 / 9, 4 / 9, slope])
+    judge = Judge(qp, np.ones(4))
+    assert judge(Iterate(best, np.array([2 / 9]), np.zeros(4))).error < 1e-14
+    assert (
+        judge(Iterate(best + np.array([1e-3, 0, 0, 0]), np.array([2 / 9]), np.zeros(4))).primal
+        > 1e-4
+    )
+    assert judge(Iterate(best, np.array([0.22]), np.zeros(4))).dual > 1e-4
+    # Feasible and stationary, but the row is slack and its multiplier is not zero.
+    slack = np.linalg.solve(qp.P.toarray(), -qp.q - qp.A.T @ [0.23])
+    assert judge(Iterate(slack, np.array([0.23]), np.zeros(4))).gap > 1e-4
 
 
 def test_errors_do_not_depend_on_units():

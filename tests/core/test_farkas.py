@@ -10,6 +10,7 @@ import scipy.sparse as sp
 
 import svmqp as sq
 from svmqp.plain.checks import require_minimum
+from svmqp.plain.scaling import ScaledQP
 from svmqp.proof import farkas
 from svmqp.proof.linear_programs import INFEASIBLE, UNDECIDED, LinearSolution, linear_program
 from tests.backends.helpers import in_units
@@ -38,7 +39,7 @@ def drawn(seed, kind):
 
 def verdict(qp):
     try:
-        require_minimum(qp)
+        require_minimum(ScaledQP.of(qp).qp)
     except sq.InfeasibleError:
         return "infeasible"
     except sq.UnboundedError:
@@ -63,7 +64,11 @@ def test_a_side_that_is_a_rounding_error_contradicts_nothing(qp):
     assert verdict(qp) == "solvable"
     result = sq.solve_qp(qp)
     assert result.status == "optimal"
-    assert result.objective == pytest.approx(-5e11)
+    np.testing.assert_allclose(result.x, [1, 1, 1, 1e6], rtol=1e-6)
+
+
+def test_nor_does_such_a_side_contradict_a_bound():
+    assert verdict(sq.QP(None, [1, 1], [[1, 1]], -RESIDUE, -RESIDUE, lb=0, ub=5)) == "solvable"
 
 
 def test_a_model_with_such_a_side_is_solved():
