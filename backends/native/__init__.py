@@ -1,98 +1,92 @@
 """svmqp's own solvers, in NumPy, SciPy and Numba.
 
-The choice among them depends on the problem alone, so results repeat, and small problems always
-take a Newton method, which needs no compiler.
+Each QP goes to the method that should be fastest on its shape, so results repeat.
 """
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 
-from svmqp.backend import Answer, Backend, Capabilities, Iterate, Program, Settings, Stop
-from svmqp.formulations.dual import Dual
-from svmqp.proof.multipliers import make_feasible
-from svmqp.rows.design import NARROW
-from svmqp.rows.form import RowForm
+from svmqp.backend import (
+    Answer,
+    Backend,
+    Capabilities,
+    Dual,
+    InputError,
+    Iterate,
+    Program,
+    Settings,
+    Shape,
+    Stop,
+    make_feasible,
+)
 
-from .interior import interior_point
-from .proximal import follow_springs
-
-_LARGEST_FACTOR = 8000
-_LARGEST_SPRUNG = 1300
+from . import costs
+from .costs import Method
+from .interior_point import interior_point
+from .proximal_newton import proximal_newton
 
 
 class NativeBackend(Backend):
-    """Pairs or springs for kernels, coordinates for wide linear data, else interior points."""
+    """SMO, coordinate descent, proximal Newton or interior points. ``method`` picks one by name."""
 
     name, package = "native", "svmqp"
     capabilities = Capabilities(time_limit=True, warm_start=True, working_rows=448, tol_ratio=0.5)
 
-    def cheapest_formulation(self, form: RowForm) -> str:
-        return "dual" if _suits_coordinates(form) else super().cheapest_formulation(form)
+    def option_names(self) -> Collection[str]:
+        return ("method",)
 
-    def wants_working_set(self, form: RowForm) -> bool:
-        if form.free > 50:
-            return super().wants_working_set(form)
-        if form.kernels:
-            return form.size > (2500 if _suits_pairs(form) else _LARGEST_SPRUNG)
-        return form.is_tall and form.size > 1200 and not _suits_coordinates(form)
+    def seconds(self, shape: Shape, formulation: str) -> float:
+        return min(self._estimates(shape, formulation).values())
+
+    def _estimates(self, shape: Shape, formulation: str) -> dict[Method, float]:
+        estimates = {Method.INTERIOR_POINT: super().seconds(shape, formulation)}
+        return estimates | (costs.dual_methods(shape) if formulation == "dual" else {})
 
     def solve(self, program: Program, settings: Settings) -> Answer:
-        answer = None
-        if isinstance(program, Dual) and _suits_springs(program.form):
-            answer = follow_springs(program, settings)
-        elif isinstance(program, Dual):
-            answer = _first_order(program.form, settings)
-        # Two more steps cost less than a wrong guess at which multipliers are on a bound.
-        ratio = 0.002 if settings.partial else 0.05
-        return answer or interior_point(program, replace(settings, tol=ratio * settings.tol))
+        named = settings.options.get("method")
+        if not isinstance(program, Dual):
+            _chosen([Method.INTERIOR_POINT], named)
+            return interior_point(program, settings)
+        shape = Shape.of(program.form)
+        if named is not None:
+            possible = costs.dual_methods(replace(shape, may_compile=True))
+            method = _chosen([Method.INTERIOR_POINT, *possible], named)
+            return _run(method, program, settings, costs.MOST_PASSES)
+        estimates = self._estimates(shape, "dual")
+        method = min(estimates, key=estimates.__getitem__)
+        answer = _run(method, program, settings, costs.affordable_passes(shape))
+        if (
+            answer.stop == Stop.STALLED
+            and method != Method.INTERIOR_POINT
+            and costs.can_factor(shape)
+        ):
+            return interior_point(program, settings)
+        return answer
 
 
-def _first_order(form: RowForm, settings: Settings) -> Answer | None:
-    """The compiled method that suits the problem, unless there is none or it makes no headway."""
-    by_pairs = _suits_pairs(form)
-    if not by_pairs and not _suits_coordinates(form):
-        return None
-    start = settings.start or Iterate(np.zeros(form.size), np.zeros(form.free), np.zeros(form.size))
-    alpha, feasible = make_feasible(form, start.x, 1.0)
-    if not feasible:
+def _chosen(possible: list[Method], named: str | None) -> Method:
+    if named is not None and named not in possible:
+        choices = ", ".join(repr(method.value) for method in possible)
+        raise InputError(f"native cannot solve this QP by {named!r}; choose from {choices}")
+    return Method(named or possible[0])
+
+
+def _run(method: Method, dual: Dual, settings: Settings, passes: float) -> Answer:
+    if method == Method.INTERIOR_POINT:
+        return interior_point(dual, settings)
+    if method == Method.PROXIMAL_NEWTON:
+        return proximal_newton(dual, settings)
+    zeros = np.zeros(len(dual.q))
+    start = settings.start or Iterate(zeros, np.zeros(len(dual.l)), zeros)
+    alpha, is_feasible = make_feasible(dual.form, start.x, 1.0)
+    if not is_feasible:
         return Answer(Stop.INFEASIBLE)
-    if by_pairs and form.groups is not None:
-        from .pairs import optimise_pairs
+    if method == Method.SMO:
+        from .smo import smo
 
-        return optimise_pairs(form, form.groups, alpha, settings)
-    from .coordinates import ascend_coordinates
+        return smo(dual, alpha, settings)
+    from .coordinate_descent import coordinate_descent
 
-    factorable = min(form.size, form.penalised) <= _LARGEST_FACTOR
-    answer = ascend_coordinates(
-        form,
-        start._replace(x=alpha),
-        settings,
-        _passes_per_newton_solve(form) if factorable else 5000,
-    )
-    return None if answer.stop == Stop.STALLED and factorable else answer
-
-
-def _passes_per_newton_solve(form: RowForm) -> float:
-    """How many coordinate passes take as long as the factorisations of a Newton method."""
-    return min(form.size, form.penalised) ** 3 / (5 * (form.design.stored + 30_000))
-
-
-def _suits_pairs(form: RowForm) -> bool:
-    large = any(block.matrix.is_large for block in form.kernels)
-    return large and form.free <= NARROW and form.groups is not None
-
-
-def _suits_springs(form: RowForm) -> bool:
-    has_dense_dual = bool(form.kernels) or form.penalised >= form.size
-    compiled = _suits_pairs(form) or _suits_coordinates(form)
-    return has_dense_dual and not compiled and form.free <= NARROW and form.size <= _LARGEST_SPRUNG
-
-
-def _suits_coordinates(form: RowForm) -> bool:
-    return (
-        not form.kernels
-        and form.design.is_large
-        and form.free <= NARROW
-        and _passes_per_newton_solve(form) > 200
-    )
+    return coordinate_descent(dual, start._replace(x=alpha), settings, passes)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.formulations.program import Blocks, Formulation, Iterate
+from svmqp.formulations.program import LEAST_OBJECTIVE, Blocks, Formulation, Iterate
 from svmqp.numerics.arrays import Floats, compressed_columns, dot, times
 from svmqp.numerics.limits import require_memory
 from svmqp.rows.form import WHOLE_QP_ADVICE, Point, RowForm
@@ -14,7 +14,11 @@ from svmqp.rows.saddle import SaddleSolver, SaddleSystem
 class Dual(Formulation):
     """Minimise ``½ αᵀ(Q + D)α − tᵀα`` with ``Bᵀα = g`` and ``lower ≤ α ≤ upper``.
 
-    Its optimum is minus the primal's, and its equalities' multipliers are the free unknowns.
+    Its optimum is minus the primal's, and its equalities' multipliers are the unpenalised unknowns.
+
+    Attributes:
+        form: The scaled rows behind it.
+        system: Their Newton system, whose ``hessian`` is the dense ``Q``.
     """
 
     name = "dual"
@@ -50,11 +54,22 @@ class Dual(Formulation):
             product = times(self.system.hessian, x)
         return product + form.curvature * x if form.curved else product
 
+    def error(self, iterate: Iterate) -> float:
+        """The relative duality gap, or the worst violation, of a feasible iterate.
+
+        Its ``z`` must be the gradient that it stands for. That makes this need no product.
+        """
+        form, (alpha, y, z) = self.form, iterate
+        residual = z + form.curvature * alpha
+        value = 0.5 * (dot(alpha, z - self.q) + dot(y, self.l)) - self.offset
+        gap = float(form.complementarity(alpha, residual).sum()) / max(abs(value), LEAST_OBJECTIVE)
+        return gap if form.hard is None else max(gap, float(form.violations(residual).max()))
+
     def rows_times(self, x: Floats) -> Floats:
-        return times(self.form.free_columns.T, x)
+        return times(self.form.equality_columns.T, x)
 
     def rows_transposed_times(self, y: Floats) -> Floats:
-        return times(self.form.free_columns, y)
+        return times(self.form.equality_columns, y)
 
     def factor(self, diagonal: Floats, theta: Floats) -> SaddleSolver:
         count = self.form.penalised
@@ -72,7 +87,7 @@ class Dual(Formulation):
         hessian = self.form.dual_hessian()
         _mirror_lower_triangle(hessian)
         hessian.ravel()[:: size + 1] += self.form.curvature
-        return compressed_columns(hessian.T), compressed_columns(self.form.free_columns.T)
+        return compressed_columns(hessian.T), compressed_columns(self.form.equality_columns.T)
 
     def _blocks(self, unknowns: Blocks, rows: Blocks) -> tuple[Blocks, Blocks]:
         count = self.form.penalised

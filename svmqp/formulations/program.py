@@ -15,6 +15,9 @@ from svmqp.rows.saddle import SaddleSolver, sparse_saddle_solver
 
 Blocks = Mapping[str, slice]
 
+LEAST_OBJECTIVE = 1e-4
+"""In a scaled QP, a solver's gap is relative to this if the objective is smaller."""
+
 
 class Iterate(NamedTuple):
     """Variables ``x`` with multipliers ``y`` (rows) and ``z`` (bounds): Px + q + Aᵀy + z = 0."""

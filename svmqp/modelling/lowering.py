@@ -40,7 +40,7 @@ class Lowered:
         simplify: bool,
     ) -> None:
         self._objective, self._constraints, self._structure = objective, constraints, structure
-        self.sets, linear = row_sets(objective, constraints)
+        self.sets, linear, constant = row_sets(objective, constraints)
         self._slacks: dict[Unknown, Slack] = {}
         if simplify and linear is not None:
             free = [each for each in structure.variables if each not in structure.penalties]
@@ -62,14 +62,14 @@ class Lowered:
         self.columns = dict(zip(unknowns, _slices(sizes), strict=True))
         self.rows = _slices(excess.size for excess in excesses)
 
-        penalty, cost, offset = np.zeros(sum(sizes)), np.zeros(sum(sizes)), objective.constant
+        penalty, cost = np.zeros(sum(sizes)), np.zeros(sum(sizes))
         for unknown, at in self.columns.items():
             penalty[at] = structure.penalties.get(unknown, 0.0)
         if linear is not None:
             row = Assembly([linear], structure, points, self._centres)
             for unknown, at in self.columns.items():
                 cost[at] = row.row(unknown)
-            offset += float(linear.constant[0])
+            constant += float(linear.constant[0])
         assembly = Assembly(excesses, structure, points, self._centres)
         groups = [group for unknown in unknowns for group in assembly.columns(unknown)]
         self._blocks = {function: assembly.blocks(function) for function in structure.samples}
@@ -82,7 +82,8 @@ class Lowered:
             penalty,
             cost,
             tuple(block for blocks in self._blocks.values() for block in blocks),
-            offset,
+            offset=0.0 if simplify else constant,
+            constant=constant if simplify else 0.0,
         )
 
     def functions(self, point: Point) -> dict[FunctionSpace, FittedFunction]:
@@ -107,15 +108,12 @@ class Lowered:
             fitted[f] = FittedFunction(f.kernel, coefficients, intercept, points, centre, f.columns)
         return fitted
 
-    def variables(self, point: Point) -> dict[Unknown, Floats]:
-        """The value of each variable at a point."""
+    def variables(self, point: Point, residual: Floats) -> dict[Unknown, Floats]:
+        """The value of each variable at a point with these residuals."""
         kept = (each for each in self._structure.variables if each not in self._slacks)
         values = {each: point.x[self.columns[each]].copy() for each in kept}
-        if self._slacks:
-            form = self.form
-            residual = form.target - form.design.times(point.x) - form.kernel_values(point.alpha)
-            for each, slack in self._slacks.items():
-                values[each] = slack.value(residual[self.rows[slack.relaxed]])
+        for each, slack in self._slacks.items():
+            values[each] = slack.value(residual[self.rows[slack.relaxed]])
         return values
 
     def multipliers(self, alpha: Floats) -> Mapping[Loss | Constraint, Floats]:

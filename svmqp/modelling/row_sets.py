@@ -33,11 +33,11 @@ class RowSet(NamedTuple):
 
 def row_sets(
     objective: Objective, constraints: Sequence[Constraint]
-) -> tuple[list[RowSet], Affine | None]:
-    """The losses' rows and then the constraints', without any of weight zero, and the linear term.
+) -> tuple[list[RowSet], Affine | None, float]:
+    """The losses' rows and then the constraints'; the linear term; the constant that is left.
 
-    A linear term in a nonlinear function can only be a last row, whose multiplier is fixed at 1.
-    So is that of a problem with no other row.
+    Rows of weight zero are left out. A linear term in a nonlinear function can only be a last row,
+    whose multiplier is fixed at 1. So is that of a problem with no other row.
     """
     sets = [rows for factor, loss in objective.losses if factor for rows in _of_loss(factor, loss)]
     for constraint in constraints:
@@ -45,10 +45,12 @@ def row_sets(
         sets.append(_between(constraint, constraint.excess.affine, lowest, math.inf))
     sets = [rows for rows in sets if rows.excess.size]
     if (linear := objective.linear_term()) is None:
-        return sets or [_between(None, Affine({}, np.zeros(1), True), 1.0, 1.0)], None
+        empty = _between(None, Affine({}, np.zeros(1), True), 1.0, 1.0)
+        return sets or [empty], None, objective.constant
     if not sets or any(isinstance(at, Values) and not at.function.is_linear for at in linear.parts):
-        return [*sets, _between(None, (-linear).affine, 1.0, 1.0)], None
-    return sets, linear.affine
+        row = _between(None, Affine((-linear).parts, np.zeros(1), True), 1.0, 1.0)
+        return [*sets, row], None, objective.constant + float(linear.constant[0])
+    return sets, linear.affine, objective.constant
 
 
 def _between(source: Constraint | None, excess: Affine, low: float, high: float) -> RowSet:

@@ -18,11 +18,12 @@ from svmqp.plain.residuals import Judge, Residuals
 from svmqp.plain.scaling import ScaledQP
 from svmqp.solving.backend import Backend, Stop
 from svmqp.solving.options import Options
+from svmqp.solving.pipeline import status_of
+from svmqp.solving.refine import backend_tolerances
 from svmqp.solving.registry import get_backend
 from svmqp.solving.runner import Runner, Timings
 from svmqp.solving.solution import Status
-from svmqp.solving.solve import status_of, warn_unless_optimal
-from svmqp.solving.whole import tolerances
+from svmqp.solving.solve import warn_unless_optimal
 
 _GENERAL_BACKEND = "clarabel"  # The native solvers draw their speed from a model's structure.
 _FAR = 1e5
@@ -60,7 +61,7 @@ class QPSolution:
     gap: float
     backend: str
     formulation: str
-    claim: Stop
+    claim: Stop | None
     iterations: int
     timings: Timings
 
@@ -135,7 +136,7 @@ def run_qp(qp: QP, options: Options, warm_start: Any = None) -> QPSolution:
         options.backend.name,
         qp.formulation,
         runner.claim,
-        runner.iterations,
+        runner.budget.iterations,
         runner.timings(),
     )
 
@@ -144,10 +145,9 @@ def _best_of_attempts(qp: QP, runner: Runner, start: Iterate | None) -> Residual
     """Tighten and rescale until the residuals are small, or nothing is left to try."""
     scaled = first = ScaledQP.of(qp)
     tol, judge = runner.options.tol, Judge(qp, first.variables)
-    runner.build_time = runner.elapsed
     found: list[Residuals] = []
     checked, fallback = False, start or _at(qp, np.zeros(len(qp.q)))
-    attempts = tolerances(runner, _MARGIN * tol, runner.options.polish)
+    attempts = backend_tolerances(runner, _MARGIN * tol)
     for backend_tol in attempts:
         warm = start is not None and runner.backend.capabilities.warm_start
         scaled_start = scaled.apply(start) if start is not None and warm else None
@@ -160,18 +160,18 @@ def _best_of_attempts(qp: QP, runner: Runner, start: Iterate | None) -> Residual
         doubted = failed or answer.stop in (Stop.INFEASIBLE, Stop.UNBOUNDED)
         # Far enough out, a contradiction or a slope is lost in rounding and passes for solved.
         far = best is not None and solved and np.abs(first.apply(best.point).x).max() > _FAR
-        if not checked and (far or (doubted and not runner.exhausted())):
+        if not checked and (far or (doubted and not runner.budget.exhausted())):
             require_minimum(first.qp)
             checked = True
-        if solved or runner.exhausted():
+        if solved or runner.budget.exhausted():
             break
         if best is not None and answer.stop == Stop.SOLVED:
             scaled, start = scaled.around(found[-1]), found[-1].point
         else:
             scaled, start = first, None
-    if not found and not runner.exhausted() and runner.claim != Stop.LIMIT:
+    if not found and not runner.budget.exhausted() and runner.claim != Stop.LIMIT:
         raise BackendError(
-            f"{runner.backend.name} gave no point and claimed {runner.claim.value!r}, "
+            f"{runner.backend.name} gave no point and claimed '{runner.claim}', "
             "which the QP's data do not bear out; try another backend"
         )
     return min(found or [judge(fallback)], key=_rank)
@@ -180,14 +180,14 @@ def _best_of_attempts(qp: QP, runner: Runner, start: Iterate | None) -> Residual
 def _improved(point: Iterate, scaled: ScaledQP, judge: Judge, runner: Runner) -> Residuals:
     """The best of a backend's point, its polished forms and their roundings."""
     tol, found = runner.options.tol, []
-    polishing = runner.options.polish and not runner.out_of_time()
+    polishing = runner.options.polish and not runner.budget.out_of_time()
     for candidate in chain([point], polished(scaled.qp, point) if polishing else ()):
         for variant in rounded(scaled.qp, candidate):
             found.append(judge(scaled.undo(variant)))
             if found[-1].error <= tol:
                 break
         best = min(found, key=_rank)
-        if (candidate is not point and best.error <= tol) or runner.out_of_time():
+        if (candidate is not point and best.error <= tol) or runner.budget.out_of_time():
             break
     return best
 

@@ -38,9 +38,9 @@ def require_solvable(form: RowForm, units: Units, seconds: float = math.inf) -> 
     deadline = time.perf_counter() + seconds
     require_feasible(form, seconds)
     # Multipliers in separate groups are balanced without a linear program.
-    if form.groups is not None and make_feasible(form, np.zeros(form.size), units.multiplier)[1]:
+    if form.groups.are_disjoint and make_feasible(form, np.zeros(form.size), units.multiplier)[1]:
         return
-    cost, sums = form.cost[form.penalised :], sp.csr_array(form.free_columns.T)
+    cost, sums = form.cost[form.penalised :], sp.csr_array(form.equality_columns.T)
     dual = LinearSystem(sums, cost, cost, form.lower, form.upper)
     if dual.contradicts_itself(deadline - time.perf_counter()):
         raise UnboundedError(

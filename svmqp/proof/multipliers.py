@@ -1,118 +1,162 @@
 """Make multipliers feasible for the dual, so that they give a valid bound."""
 
+import math
+import time
+
 import numpy as np
 import scipy.sparse as sp
 
 from svmqp.numerics.arrays import (
     Floats,
+    Indices,
     Matrix,
     column_squares,
-    dot,
     scale_columns,
+    scale_rows,
     take_rows,
     times,
+    weighted_gram,
 )
+from svmqp.numerics.factors import cholesky_solver
 from svmqp.proof.linear_programs import linear_program
-from svmqp.rows.design import Design
-from svmqp.rows.form import Groups, RowForm
-from svmqp.rows.saddle import SaddleSystem
+from svmqp.rows.form import RowForm
 
-_ROUNDING = 1e-12
+# Each is a share of an equality's terms.
+_BALANCED = 1e-14  # What a repair aims for.
+_FEASIBLE = 1e-11  # What a bound accepts, and charges for.
+
+_ON_BOUND = 1e-14  # A multiplier this near a bound, for its size, is put there.
+_LEAST_TERM = 1e-3  # In typical multipliers, so that rounding has a scale when all are tiny.
+_LARGEST_FACTORED = 1500  # More equalities than this are projected on by conjugate gradients.
+_MOST_CG_STEPS = 200
 
 
 def imbalance(form: RowForm, alpha: Floats) -> Floats:
     """``g − Bᵀα``, which is zero for feasible multipliers."""
-    return form.cost[form.penalised :] - times(form.free_columns.T, alpha)
+    return form.cost[form.penalised :] - times(form.equality_columns.T, alpha)
 
 
-def make_feasible(form: RowForm, alpha: Floats, size: float) -> tuple[Floats, bool]:
+def is_feasible(form: RowForm, alpha: Floats, size: float) -> bool:
+    """Whether multipliers are within their bounds, and satisfy ``Bᵀα = g`` to rounding."""
+    if (alpha < form.lower).any() or (alpha > form.upper).any():
+        return False
+    return not form.equalities or _is_balanced(form, alpha, _FEASIBLE * _terms(form, alpha, size))
+
+
+def make_feasible(
+    form: RowForm, alpha: Floats, size: float, seconds: float = math.inf
+) -> tuple[Floats, bool]:
     """Nearby multipliers within their bounds, and whether they satisfy ``Bᵀα = g`` to rounding.
 
     Multipliers that sit on a bound stay there if the others can make up the difference.
-    ``size`` is a typical multiplier, by which rounding is judged when they are all tiny.
+    ``size`` is a typical multiplier. Only the repairs that take long stop after ``seconds``.
     """
-    noise = 1e-14 * np.maximum(np.abs(alpha), size)
+    deadline, noise = time.perf_counter() + seconds, _ON_BOUND * np.maximum(np.abs(alpha), size)
     alpha = np.where(alpha <= form.lower + noise, form.lower, alpha)
     np.copyto(alpha, form.upper, where=alpha >= form.upper - noise)
-    if not form.free:
+    if not form.equalities:
         return alpha, True
-    magnitudes = np.abs(alpha)
-    terms = times(abs(form.free_columns).T, magnitudes + 1e-3 * size)
-    tolerance = _ROUNDING * (terms + np.abs(form.cost[form.penalised :]))
-
-    def balanced() -> bool:
-        return bool((np.abs(imbalance(form, alpha)) <= tolerance).all())
-
-    if balanced():
+    terms = _terms(form, alpha, size)
+    if _is_balanced(form, alpha, _BALANCED * terms):
         return alpha, True
-    if form.groups is not None:
-        for group, excess in enumerate(imbalance(form, alpha)):
-            _balance_group(form, form.groups, group, alpha, excess, tolerance[group])
-        return alpha, balanced()
+    if form.groups.are_disjoint:
+        alpha = _balance_groups(form, alpha, _BALANCED * terms)
+        return alpha, is_feasible(form, alpha, size)
+    # Each projection can push some multipliers onto a bound, and the next does without those.
     for repair in (*[_project] * 4, _move_least, *[_project] * 3):
-        alpha = (alpha + repair(form, alpha, size)).clip(form.lower, form.upper)
-        if balanced():
+        step = repair(form, alpha, size, deadline - time.perf_counter())
+        alpha = (alpha + step).clip(form.lower, form.upper)
+        if is_feasible(form, alpha, size):
             return alpha, True
+        if time.perf_counter() > deadline:
+            break
     return alpha, False
 
 
-def _balance_group(
-    form: RowForm, groups: Groups, group: int, alpha: Floats, excess: float, tolerance: float
-) -> None:
-    """Fix one equality in place: by free multipliers, else towards zero, else by filling a few."""
-    rows = ((groups.label == group) & (groups.coefficient != 0)).nonzero()[0]
-    if not len(rows):
-        return
-    coefficient, low, high, moved = (
-        v[rows] for v in (groups.coefficient, form.lower, form.upper, alpha)
-    )
-    rising, leverage = coefficient * excess > 0, np.abs(coefficient)
-    needed, far_end = abs(excess), np.where(rising, high, low)
-    for stage in ("free", "towards zero", "any"):
-        if needed <= tolerance:
+def _terms(form: RowForm, alpha: Floats, size: float) -> Floats:
+    terms = times(abs(form.equality_columns).T, np.abs(alpha) + _LEAST_TERM * size)
+    return terms + np.abs(form.cost[form.penalised :])
+
+
+def _is_balanced(form: RowForm, alpha: Floats, tolerance: Floats) -> bool:
+    return bool((np.abs(imbalance(form, alpha)) <= tolerance).all())
+
+
+def _balance_groups(form: RowForm, alpha: Floats, tolerance: Floats) -> Floats:
+    """Fix disjoint equalities: by free multipliers, else towards zero, else by filling a few."""
+    groups, count = form.groups, form.equalities
+    leverage = np.abs(groups.coefficient)
+    for stage in ("free", "towards zero", "any", "any"):
+        excess = imbalance(form, alpha)
+        needed = np.where(np.abs(excess) > tolerance, np.abs(excess), 0.0)
+        if not needed.any():
             break
-        room = np.abs(far_end - moved)
+        sign, wanted = np.sign(groups.coefficient * excess[groups.label]), needed[groups.label]
+        room = np.where(sign > 0, form.upper - alpha, alpha - form.lower)
         if stage == "free":
-            room = np.minimum(moved - low, high - moved)
-            if dot(np.minimum(room, needed / leverage), leverage) < needed:
-                continue
+            room = np.minimum(alpha - form.lower, form.upper - alpha)
         elif stage == "towards zero":
-            room = np.minimum(room, np.where(rising, -moved, moved).clip(0.0))
-        capacity = np.minimum(room, needed / leverage) * leverage
-        if stage == "any":  # In scattered order, since data often comes sorted.
-            order = np.random.default_rng(0).permutation(len(rows))
-            before = np.cumsum(capacity[order]) - capacity[order]
-            capacity[order] = np.minimum(capacity[order], (needed - before).clip(0.0))
-        elif (available := capacity.sum()) > needed:
-            capacity *= needed / available
-        moved = (moved + np.where(rising, capacity, -capacity) / leverage).clip(low, high)
-        needed -= capacity.sum()
-    alpha[rows] = moved
+            room = np.minimum(room, np.maximum(-sign * alpha, 0.0))
+        # From here on, as shares of what each group needs.
+        shares, movable = np.zeros(form.size), (wanted > 0) & (leverage > 0)
+        np.divide(wanted, leverage, out=wanted, where=movable)
+        np.divide(np.minimum(room, wanted), wanted, out=shares, where=movable)
+        if stage == "any":
+            shares = _fewest_rows(shares, groups.label)
+        else:
+            available = groups.sums(shares, count)
+            is_used = (available >= 1) | (stage != "free")
+            shares *= (is_used / np.maximum(available, 1.0))[groups.label]
+        alpha = (alpha + sign * shares * wanted).clip(form.lower, form.upper)
+    return alpha
 
 
-def _project(form: RowForm, alpha: Floats, size: float) -> Floats:
+def _fewest_rows(shares: Floats, label: Indices) -> Floats:
+    """Take whole shares until each group has 1, in scattered order: data often comes sorted."""
+    order = np.random.default_rng(0).permutation(shares.nonzero()[0])
+    order = order[label[order].argsort(kind="stable")]
+    before = shares[order].cumsum() - shares[order]
+    before -= before[label[order].searchsorted(label[order])]
+    shares[order] = np.minimum(shares[order], np.maximum(1 - before, 0.0))
+    return shares
+
+
+def _project(form: RowForm, alpha: Floats, size: float, seconds: float) -> Floats:
     """The least-squares repair, moving each multiplier in proportion to the room that it has."""
     room = np.minimum(np.minimum(alpha - form.lower, form.upper - alpha), np.abs(alpha) + size)
-    rows = (room > 1e-14 * room.max()).nonzero()[0]
-    step = np.zeros(form.size)
+    rows, step = (room > _ON_BOUND * room.max()).nonzero()[0], np.zeros(form.size)
     if len(rows):
-        zeros, none = np.zeros(len(rows)), np.zeros(form.free)
-        design = Design.of(take_rows(form.free_columns, rows))
-        system = SaddleSystem(RowForm(zeros, zeros, zeros, zeros, design, none, none))
-        step[rows], _ = system.factor(room.max() / room[rows])(zeros, imbalance(form, alpha))
+        columns, weights = take_rows(form.equality_columns, rows), room[rows] / room.max()
+        excess = imbalance(form, alpha)
+        if form.equalities <= _LARGEST_FACTORED:
+            solve = cholesky_solver(weighted_gram(columns, weights), np.zeros(form.equalities))
+            step[rows] = weights * times(columns, solve(excess))
+        else:
+            step[rows] = weights * times(columns, _iterated(columns, weights, excess))
     return step
 
 
-def _move_least(form: RowForm, alpha: Floats, size: float) -> Floats:
+def _iterated(columns: Matrix, weights: Floats, excess: Floats) -> Floats:
+    """Solve ``Bᵀ diag(weights) B v = excess`` roughly, in a bounded number of products."""
+    from scipy.sparse.linalg import aslinearoperator, cg
+
+    weighted = scale_rows(columns, np.sqrt(weights))
+    diagonal, half = column_squares(weighted), aslinearoperator(weighted)
+    jacobi = sp.diags_array(np.divide(1.0, diagonal, 0 * diagonal, where=diagonal > 0))
+    solution = cg(half.T @ half, excess, rtol=_FEASIBLE, maxiter=_MOST_CG_STEPS, M=jacobi)[0]
+    return np.asarray(np.nan_to_num(solution, posinf=0.0, neginf=0.0))
+
+
+def _move_least(form: RowForm, alpha: Floats, size: float, seconds: float) -> Floats:
     """The repair of least total movement, by linear programming; zeros if there is none."""
-    lengths = np.sqrt(column_squares(form.free_columns))
+    lengths = np.sqrt(column_squares(form.equality_columns))
     scale = 1 / np.where(lengths > 0, lengths, 1.0)
     excess = imbalance(form, alpha) * scale
     unit = np.abs(excess).max()
-    columns: Matrix = sp.csr_array(scale_columns(form.free_columns, scale)).T
+    columns: Matrix = sp.csr_array(scale_columns(form.equality_columns, scale)).T
     room = np.concatenate([form.upper - alpha, alpha - form.lower]) / unit
-    rows = sp.hstack([columns, -columns])
-    result = linear_program(np.ones(len(room)), rows, excess / unit, excess / unit, (0.0, room))
+    rows, sides = sp.hstack([columns, -columns]), excess / unit
+    result = linear_program(np.ones(len(room)), rows, sides, sides, (0.0, room), seconds)
     if result.status != 0:
         return np.zeros(form.size)
     return np.asarray(unit * (result.x[: form.size] - result.x[form.size :]))

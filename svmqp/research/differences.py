@@ -20,8 +20,8 @@ from svmqp.modelling.leaves import FunctionSpace, Unknown
 from svmqp.modelling.problem import Problem
 from svmqp.numerics.arrays import Floats
 from svmqp.plain.solve import QPSolution
+from svmqp.presolve.standard import presolve
 from svmqp.proof.certificate import ZERO_OBJECTIVE
-from svmqp.rows.reductions import Rebased
 from svmqp.solving.solution import Solution
 
 _ROUNDING = 1e-12
@@ -66,7 +66,7 @@ class Yardstick:
 
     def __init__(self, problem: Problem, reference: Solution) -> None:
         self._structure, self._lowered = problem.structure, problem.lower()
-        self._units = Rebased(self._lowered.form).units
+        self._units = presolve(self._lowered.form).original_units
         self._reference = reference
         self._residuals = self._residuals_of(reference)
         self._normed = {
@@ -110,10 +110,11 @@ class Yardstick:
 
     def _absolute_gap(self, solution: Solution) -> float:
         certificate, typical = solution.certificate, self._units.objective
-        size = max(abs(certificate.objective), abs(certificate.bound))
+        constant = self._lowered.form.constant
+        size = max(abs(certificate.objective - constant), abs(certificate.bound - constant))
         if size <= ZERO_OBJECTIVE * typical:
             size = typical
-        return _MARGIN * certificate.error * size + _ROUNDING * (size + typical)
+        return _MARGIN * certificate.error * size + _ROUNDING * (size + typical + abs(constant))
 
     def _values(self, owner: FunctionSpace | Unknown, solution: Solution) -> Floats:
         """What a norm holds: a vector of unknowns, or a function at its points."""

@@ -71,8 +71,15 @@ class KernelBlock:
         """The block for some of the rows, over only the points that they use."""
         return self._over_used_points(self.rows.take(rows))
 
+    @property
+    def has_repeats(self) -> bool:
+        """Whether some of its points are equal to earlier ones."""
+        return bool((self.matrix.originals()[self.points] != self.points).any())
+
     def without_repeats(self) -> "KernelBlock":
         """The same block, with equal points counted once."""
+        if not self.has_repeats:
+            return self
         everywhere = np.arange(self.matrix.size)
         rows = self.rows.relabelled(self.matrix.originals()[self.points], self.matrix.size)
         return replace(self, points=everywhere)._over_used_points(rows)

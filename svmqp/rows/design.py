@@ -14,6 +14,7 @@ from svmqp.numerics.arrays import (
     flat_rows,
     is_dense,
     join,
+    scale_columns,
     scale_rows,
     take_rows,
     times,
@@ -23,7 +24,7 @@ from svmqp.numerics.limits import COMPILE_FROM
 from svmqp.numerics.maps import Picks
 
 NARROW = 16
-"""This many columns or fewer are simply kept dense."""
+"""This many columns or fewer are kept dense, and are few enough to go through one by one."""
 
 _SMALL = 20_000
 _CHUNK_ENTRIES = 1 << 17
@@ -161,6 +162,10 @@ class Design:
             else:
                 groups.append(Columns(scale_rows(values, rows)))
         return Design(groups, self.height)
+
+    def with_columns_scaled(self, factors: Floats) -> "Design":
+        """The design, formed, with its columns multiplied."""
+        return Design.of(scale_columns(self.matrix, factors))
 
     def times(self, x: Floats) -> Floats:
         """``M @ x``."""

@@ -20,6 +20,7 @@ from svmqp.numerics.arrays import (
 from svmqp.numerics.limits import require_memory
 from svmqp.rows.blocks import KernelBlock
 from svmqp.rows.design import Columns, Design
+from svmqp.rows.groups import Groups, find_groups
 
 WHOLE_QP_ADVICE = "solve(problem) with its default working set never forms it"
 
@@ -31,13 +32,6 @@ class Point(NamedTuple):
     x: Floats
 
 
-class Groups(NamedTuple):
-    """Each row's one free unknown and its coefficient there, which is 0 if it has none."""
-
-    label: Indices
-    coefficient: Floats
-
-
 @dataclass(frozen=True, eq=False)
 class RowForm:
     """Minimise ``½ Σ λₖ‖fₖ‖² + ½ xᵀ diag(penalty) x + costᵀx + Σ ℓᵢ(rᵢ) + offset``.
@@ -45,7 +39,10 @@ class RowForm:
     The residuals are ``r = target − Σ AₖFₖ − design @ x``, with ``Fₖ`` the values of the
     nonlinear function ``fₖ``, and ``ℓᵢ(r)`` is the largest ``α r − ½ curvatureᵢ α²`` for α
     between ``lowerᵢ`` and ``upperᵢ``. In ``x`` the penalised unknowns (linear weights) come
-    first, then the free ones (intercepts, ρ, ε), whose columns are called ``B``.
+    first, then the unpenalised ones (intercepts, ρ, ε), whose columns are called ``B``. Each of
+    those is an equality of the dual, and a row is "free" while α is strictly inside its bounds.
+
+    ``constant`` is added to the objective too, but accuracy is never relative to it.
     """
 
     target: Floats
@@ -57,6 +54,7 @@ class RowForm:
     cost: Floats
     kernels: tuple[KernelBlock, ...] = ()
     offset: float = 0.0
+    constant: float = 0.0
 
     @property
     def size(self) -> int:
@@ -69,14 +67,9 @@ class RowForm:
         return int(np.count_nonzero(self.penalty))
 
     @property
-    def free(self) -> int:
-        """The number of free unknowns, and so of equality constraints in the dual."""
+    def equalities(self) -> int:
+        """The number of unpenalised unknowns, and so of equality constraints in the dual."""
         return len(self.penalty) - self.penalised
-
-    @property
-    def is_tall(self) -> bool:
-        """Whether there are no kernels, and so few unknowns that Newton steps in them are cheap."""
-        return not self.kernels and 2 * len(self.penalty) < min(self.size, 4000)
 
     @cached_property
     def _sides(self) -> tuple[Design, Design]:
@@ -88,22 +81,14 @@ class RowForm:
         return self._sides[0]
 
     @property
-    def free_columns(self) -> Matrix:
+    def equality_columns(self) -> Matrix:
         """``B``."""
         return self._sides[1].matrix
 
     @cached_property
-    def groups(self) -> Groups | None:
-        """How the rows divide among the free unknowns; None if some row has two of them."""
-        columns = self.free_columns
-        if self.free <= 1:
-            coefficient = dense(columns)[:, 0] if self.free else np.zeros(self.size)
-            return Groups(np.zeros(self.size, dtype=np.intp), coefficient)
-        present = columns != 0
-        if (present @ np.ones(self.free)).max() > 1:
-            return None
-        label = present @ np.arange(self.free)
-        return Groups(label, columns @ np.ones(self.free))
+    def groups(self) -> Groups:
+        """How the rows divide among the dual's equalities."""
+        return find_groups(self.equality_columns)
 
     @cached_property
     def curved(self) -> bool:
@@ -127,11 +112,19 @@ class RowForm:
             values += block.times(alpha)
         return values
 
+    def kernel_terms(self, alpha: Floats) -> float:
+        """How large the terms are that cancel in ``αᵀQα``, which sets its rounding error."""
+        return sum(abs(block.term_size(alpha)) for block in self.kernels)
+
+    def kernel_work(self, alpha: Floats) -> int:
+        """How many kernel values ``kernel_values(alpha)`` goes through."""
+        return sum(len(b.points) * len(b.coefficients(alpha).nonzero()[0]) for b in self.kernels)
+
     def weights_for(self, alpha: Floats) -> Floats:
         """The penalised unknowns that ``alpha`` stands for."""
         count = self.penalised
-        pull = self.penalised_design.transposed_times(alpha) - self.cost[:count]
-        return pull / self.penalty[:count]
+        sums = self.penalised_design.transposed_times(alpha) - self.cost[:count]
+        return sums / self.penalty[:count]
 
     def best_multipliers(self, residual: Floats) -> Floats:
         """A slope of each loss at its residual; the least one for a constraint."""
@@ -153,13 +146,29 @@ class RowForm:
         """``Σ αᵢrᵢ − ½ dᵢαᵢ²``, which is the total loss at the best multipliers."""
         return dot(alpha, residual - 0.5 * self.curvature * alpha if self.curved else residual)
 
+    def losses(self, slopes: Floats, residual: Floats) -> Floats:
+        """Each row's term of ``row_value``."""
+        return slopes * (residual - 0.5 * self.curvature * slopes if self.curved else residual)
+
+    def complementarity(self, alpha: Floats, residual: Floats) -> Floats:
+        """Each row's share of the duality gap: its loss less what ``alpha`` credits it with.
+
+        A broken constraint counts at the price that its multiplier states.
+        """
+        slopes = self.best_multipliers(residual)
+        if self.curved:
+            residual = residual - 0.5 * self.curvature * (slopes + alpha)
+        slopes -= alpha
+        slopes *= residual
+        return np.abs(slopes, out=slopes)
+
     def violations(self, residual: Floats) -> Floats:
         """By how much each constraint row is broken."""
         lower, residual = self.lower[self.hard], residual[self.hard]
         return np.where(lower > -np.inf, np.maximum(residual, 0.0), np.abs(residual))
 
     def take(self, rows: Indices) -> "RowForm":
-        """The problem with the multipliers of all other rows held at zero."""
+        """The sub-problem with the multipliers of all other rows held at zero."""
         return RowForm(
             self.target[rows],
             self.lower[rows],

@@ -86,7 +86,9 @@ class SaddleSystem:
         smaller = design.width if self.by_columns else form.size
         if form.kernels or design.is_dense or smaller < _LARGEST_DENSE:
             return False
-        few_rows_each = form.free > form.penalised and form.free_columns.size < 20 * form.free
+        few_rows_each = (
+            form.equalities > form.penalised and form.equality_columns.size < 20 * form.equalities
+        )
         return bool(few_rows_each or design.stored < 4 * max(smaller, form.size))
 
     @cached_property
@@ -120,7 +122,7 @@ class SaddleSystem:
 
     def _by_rows(self, theta: Floats) -> SaddleSolver:
         form, count = self._form, self._form.penalised
-        solve_free = dense_saddle_solver(self.hessian, theta, dense(form.free_columns))
+        solve_free = dense_saddle_solver(self.hessian, theta, dense(form.equality_columns))
         if not count:
             return solve_free
         design, penalty = form.penalised_design, form.penalty[:count]

@@ -1,6 +1,10 @@
-"""The natural sizes of a problem's quantities, which make tolerances free of the data's units."""
+"""The natural sizes of a problem's quantities, which make tolerances free of the data's units.
+
+Each is a median or a mean over a sample of rows, so that a few wild rows do not set it.
+"""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +27,13 @@ from svmqp.rows.design import NARROW
 from svmqp.rows.form import Point, RowForm
 
 _SAMPLED_ROWS = 1000
+_GRAM_ROWS = 16  # Enough to tell a kernel's constant part from the rest.
+_RESOLVED_VARIATION = 1e-13  # A kernel that varies by less than this share is constant in float64.
+_LEAST_SHARE_OF_ROWS = 0.1  # Fewer rows than this share of the losses do not set the scale.
+_WILD_LENGTH, _TAMED_LENGTH = 1e3, 10.0  # In multiples of the usual row.
+_TINY_SIDE = 1e-3  # Of a constraint's terms.
+_TRACE = 1e-6  # Multipliers this far below their unit are a solver's noise.
+_LARGEST_ROW_SHARE = 10.0  # In typical losses.
 
 
 @dataclass(frozen=True)
@@ -32,7 +43,7 @@ class Units:
     Attributes:
         residual: A typical residual: 1 for classification, the targets' size for regression.
         slope: A typical loss's slope at that residual (about C); infinite if there are no losses.
-        stiffness: A typical diagonal entry of the dual's Hessian.
+        diagonal: A typical diagonal entry of the dual's Hessian.
         objective: The least that one row is likely to add to the objective.
         columns: The mean square of each column of the design, never zero.
         kernel_size: The kernels' typical diagonal entry, which their rounding errors follow.
@@ -43,7 +54,7 @@ class Units:
 
     residual: float
     slope: float
-    stiffness: float
+    diagonal: float
     objective: float
     columns: Floats
     kernel_size: float
@@ -52,74 +63,61 @@ class Units:
     allowances: Floats | None = None
 
     @classmethod
-    def of(cls, form: RowForm, shift: float = 0.0, *, pulled: bool = False) -> "Units":
-        """Measure a problem. If it is ``pulled``, its costs move it however small its targets."""
-        span, count = form.upper - form.lower, form.penalised
-        losses = sample(_reference_rows(form, span), _SAMPLED_ROWS)
-        some = form.design.rows(losses)
-        if np.ndim(shrinkage := outlier_shrinkage(some)):
-            some = scale_rows(some, np.asarray(shrinkage))
-        columns = column_squares(some) / len(losses)
-        kernel_size = sum(float(np.square(k.row_lengths()[losses]).mean()) for k in form.kernels)
-        shares = columns[:count] / form.penalty[:count]
-        stiffness, objective = float(shares.sum()) + kernel_size, np.inf
-        slope, residual = typical(span[losses]), typical(np.abs(form.target[losses]))
-
-        if pulled or not residual:  # Then the scale comes from the costs, as in ν models.
-            shares = np.append(shares, _varying_part(form, sample(losses, 16), kernel_size))
-            stiffness, costs = float(shares.sum()), np.abs(form.cost)
-            pull = _least(np.append(costs[count:], slope)) or typical(np.abs(form.upper))
-            pull = pull or typical(costs)
-            residual = max(residual, pull * stiffness) or typical(np.abs(form.target)) or 1.0
-            objective = pull**2 * _least(shares) or np.inf
+    def of(cls, form: RowForm, shift: float = 0.0, *, by_costs: bool = False) -> "Units":
+        """Measure a problem. ``by_costs`` says that costs move it, however small its targets."""
+        data = _sample_of(form)
+        scale = _scale_of_targets(form, data)
+        if by_costs or not scale.residual:
+            scale = _scale_of_costs(form, data, scale)
         if form.curved:
-            slope = min(slope or np.inf, residual / typical(form.curvature))
-        if not stiffness or form.hard is not None:  # The cheapest row or unknown may set the scale.
-            normed, free = _lengths(form, columns, losses)
-            lengths = np.sqrt(column_squares(form.free_columns))
-            prices = np.abs(form.cost[count:]) / np.where(lengths > 0, lengths, np.inf)
-            per_row = np.where(span < np.inf, span, 0.0) * np.maximum(normed, free)
-            objective = min(objective, residual * _least(np.append(per_row, prices)) or np.inf)
-            slope = slope or typical(prices) * (form.free > NARROW)
+            slope = scale.residual / typical(form.curvature)
+            scale = scale._replace(slope=min(scale.slope or np.inf, slope))
+        lengths = None
+        if form.hard is not None or not scale.diagonal:
+            lengths = _row_lengths(form, data)
+            scale = _with_cheapest_row(form, scale, lengths)
 
-        filled = columns if columns.all() else np.where(columns > 0, columns, _least(columns) or 1)
-        units = cls(residual, slope or np.inf, stiffness, objective, filled, kernel_size, shift)
+        residual, slope, diagonal, objective = scale
+        columns = np.where(data.columns > 0, data.columns, _least(data.columns) or 1.0)
+        units = cls(residual, slope or np.inf, diagonal, objective, columns, data.kernel, shift)
         units = replace(units, objective=min(objective, units.multiplier * residual))
-        if form.hard is None:
-            return units
-        return units._with_constraints(form, normed, free)
+        return units if form.hard is None or lengths is None else units._with_rows(form, lengths)
 
-    def _with_constraints(self, form: RowForm, normed: Floats, free: Floats) -> "Units":
-        # Weak losses cannot move a function that has a norm by anything like a whole residual.
-        reach = self.slope * self.stiffness / self.residual if self.stiffness else 1.0
-        rows, terms = (
-            self.residual * np.where(size > 0, size, 1.0)
-            for share in (reach**0.5, reach * form.size)
-            for size in [np.maximum(min(share, 1.0) * normed, free)]
-        )
-        sides = np.abs(form.target)
-        allowances = np.where(sides > 0, np.maximum(sides, 1e-3 * terms), terms)
-        return replace(self, rows=rows, allowances=allowances)
+    def _with_rows(self, form: RowForm, lengths: "_Lengths") -> "Units":
+        def sizes(reach: float) -> Floats:
+            size = np.maximum(min(reach, 1.0) * lengths.normed, lengths.unpenalised)
+            return self.residual * np.where(size > 0, size, 1.0)
+
+        # One weak loss moves a function that has a norm by only this share of a residual.
+        reach = self.slope * self.diagonal / self.residual if self.diagonal else 1.0
+        sides, terms = np.abs(form.target), sizes(reach * form.size)
+        allowances = np.where(sides > 0, np.maximum(sides, _TINY_SIDE * terms), terms)
+        return replace(self, rows=sizes(reach**0.5), allowances=allowances)
 
     @property
     def multiplier(self) -> float:
         """The multiplier that one row would need on its own, if its loss allows that much."""
-        alone = self.residual / self.stiffness if self.stiffness else self.objective / self.residual
+        alone = self.residual / self.diagonal if self.diagonal else self.objective / self.residual
         size = min(self.slope, alone)
         return size if size < np.inf else 1.0
+
+    @property
+    def row_share(self) -> float:
+        """The most that one row counts for in the size that a gap is relative to."""
+        return _LARGEST_ROW_SHARE * self.slope * self.residual
 
     def multiplier_at(self, alpha: Floats) -> float:
         """The size of the multipliers that matter in ``alpha``."""
         mass = float(np.abs(alpha).sum())
         size = dot(alpha, alpha) / mass if mass > 0 else 0.0
-        return size if size > 1e-6 * self.multiplier else self.multiplier
+        return size if size > _TRACE * self.multiplier else self.multiplier
 
-    def rounding(self, form: RowForm, point: Point) -> float:
+    def rounding(self, form: RowForm, point: Point, kernel_terms: float | None = None) -> float:
         """The rounding error in a residual at this point, however it is evaluated."""
-        terms = self.residual + self.shift + dot(np.abs(point.x), np.sqrt(self.columns))
-        for block in form.kernels:
-            terms += (abs(block.term_size(point.alpha)) * self.kernel_size) ** 0.5
-        return EPSILON * terms
+        kernel_terms = form.kernel_terms(point.alpha) if kernel_terms is None else kernel_terms
+        targets = self.residual if form.target.any() else 0.0
+        terms = targets + self.shift + dot(np.abs(point.x), np.sqrt(self.columns))
+        return float(EPSILON * (terms + (kernel_terms * self.kernel_size) ** 0.5))
 
     def take(self, rows: Indices) -> "Units":
         """The units of a sub-problem."""
@@ -127,53 +125,129 @@ class Units:
             return self
         return replace(self, rows=self.rows[rows], allowances=self.allowances[rows])
 
+    def with_more_losses(self, count: int) -> "Units":
+        """The units after some typical rows are appended."""
+        if self.rows is None or self.allowances is None:
+            return self
+        more = np.full(count, self.residual)
+        return replace(
+            self, rows=np.append(self.rows, more), allowances=np.append(self.allowances, more)
+        )
 
-def _reference_rows(form: RowForm, span: Floats) -> Indices:
-    """The rows that set the scale: the data's. Side constraints come in any units."""
-    has_target = form.target != 0
-    if form.hard is None and has_target.all() and span.min() > 0:
+
+class _Sample(NamedTuple):
+    """Some rows of data, with the mean square of each column and of their kernel features."""
+
+    rows: Indices
+    columns: Floats
+    kernel: float
+
+
+class _Scale(NamedTuple):
+    """The first four fields of ``Units``. A zero is not known yet."""
+
+    residual: float
+    slope: float
+    diagonal: float
+    objective: float
+
+
+class _Lengths(NamedTuple):
+    """Each row's length as a multiple of a typical loss's: in what has a norm, and in the rest."""
+
+    normed: Floats
+    unpenalised: Floats
+
+
+def _sample_of(form: RowForm) -> _Sample:
+    rows = sample(_data_rows(form), _SAMPLED_ROWS)
+    some = form.design.rows(rows)
+    if np.ndim(shrinkage := outlier_shrinkage(some)):
+        some = scale_rows(some, np.asarray(shrinkage))
+    kernel = sum(float(np.square(block.row_lengths()[rows]).mean()) for block in form.kernels)
+    return _Sample(rows, column_squares(some) / len(rows), kernel)
+
+
+def _data_rows(form: RowForm) -> Indices:
+    """The rows that set the scale. Side constraints come in any units, so they come last."""
+    has_target, can_move = form.target != 0, form.upper > form.lower
+    if form.hard is None and has_target.all() and can_move.all():
         return np.arange(form.size)
-    is_loss = span > 0 if form.hard is None else (span > 0) & ~form.hard
-    for rows in is_loss & has_target, has_target & (span > 0), is_loss:
-        if 10 * np.count_nonzero(rows) > np.count_nonzero(is_loss) or (
-            rows.any() and not form.cost.any()
-        ):
+    is_loss = can_move if form.hard is None else can_move & ~form.hard
+    for rows in is_loss & has_target, has_target & can_move, is_loss:
+        are_enough = np.count_nonzero(rows) > _LEAST_SHARE_OF_ROWS * np.count_nonzero(is_loss)
+        if are_enough or (rows.any() and not form.cost.any()):
             return np.flatnonzero(rows)
     return np.arange(form.size)
 
 
+def _weight_shares(form: RowForm, data: _Sample) -> Floats:
+    """What each penalised unknown adds to a typical diagonal entry of the dual's Hessian."""
+    return data.columns[: form.penalised] / form.penalty[: form.penalised]
+
+
+def _scale_of_targets(form: RowForm, data: _Sample) -> _Scale:
+    slope = typical(form.upper[data.rows] - form.lower[data.rows])
+    diagonal = float(_weight_shares(form, data).sum()) + data.kernel
+    return _Scale(typical(np.abs(form.target[data.rows])), slope, diagonal, np.inf)
+
+
+def _scale_of_costs(form: RowForm, data: _Sample, scale: _Scale) -> _Scale:
+    """The scale of a ν model, where the costs force multipliers that then set the residuals."""
+    shares = np.append(_weight_shares(form, data), _varying_part(form, data))
+    diagonal, costs = float(shares.sum()), np.abs(form.cost)
+    forced = _least(np.append(costs[form.penalised :], scale.slope))
+    forced = forced or typical(np.abs(form.upper)) or typical(costs)
+    residual = max(scale.residual, forced * diagonal) or typical(np.abs(form.target)) or 1.0
+    return _Scale(residual, scale.slope, diagonal, forced**2 * _least(shares) or np.inf)
+
+
+def _varying_part(form: RowForm, data: _Sample) -> float:
+    """The kernels' typical diagonal entry, without the constant part that intercepts absorb."""
+    rows = sample(data.rows, _GRAM_ROWS)
+    if not form.kernels or not 0 < form.equalities < len(rows):
+        return data.kernel
+    gram = sum(block.take(rows).gram() for block in form.kernels)
+    basis = np.linalg.qr(dense(take_rows(form.equality_columns, rows)))[0]
+    varying = (np.trace(gram) - np.trace(basis.T @ gram @ basis)) / (len(rows) - form.equalities)
+    return float(varying) if varying > _RESOLVED_VARIATION * data.kernel else data.kernel
+
+
+def _row_lengths(form: RowForm, data: _Sample) -> _Lengths:
+    count, normed = form.penalised, np.zeros(form.size)
+    if count:
+        usual = data.columns[:count].sum() or 1.0
+        normed = np.sqrt(row_squares(form.penalised_design.matrix) / usual)
+    for block in form.kernels:
+        lengths = block.row_lengths()
+        usual = typical(lengths[data.rows]) or typical(lengths) or 1.0
+        normed = np.maximum(normed, lengths / usual)
+    sizes = np.where(data.columns[count:] > 0, data.columns[count:], 1.0)
+    return _Lengths(normed, np.sqrt(row_squares(scale_columns(form.equality_columns, sizes**-0.5))))
+
+
+def _with_cheapest_row(form: RowForm, scale: _Scale, lengths: _Lengths) -> _Scale:
+    """With constraints or without a norm, the optimum may cost as little as one row or unknown."""
+    column_lengths = np.sqrt(column_squares(form.equality_columns))
+    prices = np.abs(form.cost[form.penalised :]) / np.where(column_lengths, column_lengths, np.inf)
+    span = form.upper - form.lower
+    per_row = np.where(span < np.inf, span, 0.0) * np.maximum(*lengths)
+    cheapest = scale.residual * _least(np.append(per_row, prices)) or np.inf
+    # Many priced unknowns are slack variables, whose price is the slope of a loss.
+    slope = scale.slope or typical(prices) * (form.equalities > NARROW)
+    return scale._replace(slope=slope, objective=min(scale.objective, cheapest))
+
+
 def outlier_shrinkage(matrix: Matrix) -> Floats | float:
-    """Factors that cut rows over a thousand times longer than the usual down to ten times."""
-    squares = row_squares(matrix)
-    if squares.max() <= 1e6 * squares.min() or squares.max() <= 1e6 * (usual := typical(squares)):
+    """Factors that cut wild rows down to about the length of the others; 1.0 if there are none."""
+    squares, wild = row_squares(matrix), _WILD_LENGTH**2
+    if squares.max() <= wild * squares.min() or squares.max() <= wild * (usual := typical(squares)):
         return 1.0
-    return np.sqrt(
-        np.divide(100 * usual, squares, np.ones(len(squares)), where=squares > 1e6 * usual)
-    )
+    tamed = _TAMED_LENGTH**2 * usual
+    return np.sqrt(np.divide(tamed, squares, np.ones(len(squares)), where=squares > wild * usual))
 
 
 def _least(values: Floats) -> float:
     """The least positive value, or 0."""
-    return float(values[values > 0].min()) if (values > 0).any() else 0.0
-
-
-def _varying_part(form: RowForm, rows: Indices, kernel_size: float) -> float:
-    """The kernels' typical diagonal entry, without the constant part that intercepts absorb."""
-    if not form.kernels or not 0 < form.free < len(rows):
-        return kernel_size
-    gram = sum(block.take(rows).gram() for block in form.kernels)
-    basis = np.linalg.qr(dense(take_rows(form.free_columns, rows)))[0]
-    varying = (np.trace(gram) - np.trace(basis.T @ gram @ basis)) / (len(rows) - form.free)
-    return float(varying) if varying > 1e-13 * kernel_size else kernel_size
-
-
-def _lengths(form: RowForm, columns: Floats, losses: Indices) -> tuple[Floats, Floats]:
-    """Each row's length as a multiple of a typical loss's: in what has a norm, and in the rest."""
-    count, normed = form.penalised, np.zeros(form.size)
-    if count:
-        normed = np.sqrt(row_squares(form.penalised_design.matrix) / (columns[:count].sum() or 1.0))
-    for block in form.kernels:
-        lengths = block.row_lengths()
-        normed = np.maximum(normed, lengths / (typical(lengths[losses]) or typical(lengths) or 1.0))
-    sizes = np.where(columns[count:] > 0, columns[count:], 1.0)
-    return normed, np.sqrt(row_squares(scale_columns(form.free_columns, sizes**-0.5)))
+    positive = values[values > 0]
+    return float(positive.min()) if len(positive) else 0.0

@@ -1,7 +1,9 @@
 """What a backend is: it declares what it can do, translates settings and returns raw vectors."""
 
+import math
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from importlib import metadata
@@ -9,7 +11,10 @@ from typing import Any
 
 from svmqp.errors import InputError
 from svmqp.formulations.program import Iterate, Program
-from svmqp.rows.form import RowForm
+from svmqp.solving.costs import interior_point_seconds
+from svmqp.solving.shape import Shape
+
+Observer = Callable[[Iterate, int], bool]
 
 
 class Stop(StrEnum):
@@ -54,6 +59,9 @@ class Settings:
         start: A starting point, given only to backends that declare ``warm_start``.
         options: The user's options, in the solver's own names. They override everything else.
         partial: The QP is a working set that will be revisited, so progress is enough.
+        polish: False if the user wants the method's own answer, without any polishing step.
+        observe: None, or a function to call with each iterate and the iterations so far. It is
+            not timed, and returns True if the solver should stop.
     """
 
     tol: float = 1e-8
@@ -62,6 +70,24 @@ class Settings:
     start: Iterate | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
     partial: bool = False
+    polish: bool = True
+    observe: Observer | None = None
+
+
+class Limits:
+    """Tells an iterative method when its settings want it to stop. The clock starts here."""
+
+    def __init__(self, settings: Settings, max_iter: float = math.inf) -> None:
+        self._deadline = time.perf_counter() + (settings.time_limit or math.inf)
+        self._observe, self.max_iter = settings.observe, settings.max_iter or max_iter
+
+    def reached(self, iterations: int, iterate: Callable[[], Iterate]) -> bool:
+        """Whether to stop after so many iterations. ``iterate`` is called only for an observer."""
+        if not iterations:
+            return False
+        if self._observe is not None and self._observe(iterate(), iterations):
+            return True
+        return iterations >= self.max_iter or time.perf_counter() > self._deadline
 
 
 @dataclass(frozen=True)
@@ -112,14 +138,6 @@ class Backend(ABC):
         """The backend for a name after the colon."""
         raise InputError(f"the backend {self.name!r} takes nothing after a colon, not {name!r}")
 
-    def cheapest_formulation(self, form: RowForm) -> str:
-        """What ``formulation="auto"`` means: the QP with the smaller dense part."""
-        return "dual" if form.kernels or form.penalised >= form.size else "slack"
-
-    def wants_working_set(self, form: RowForm) -> bool:
-        """What ``working_set="auto"`` means: whether small QPs would be faster than the whole."""
-        if form.free > (500 if form.is_tall else 50):  # Every part would have all the equalities.
-            return form.size > 10 * form.free and not form.is_tall
-        if not form.kernels and not form.is_tall and form.size > form.penalised > form.size / 2:
-            return False  # As with a constraint on each weight, the free rows are most of them.
-        return form.size > (5 if form.is_tall else 3) * self.capabilities.working_rows
+    def seconds(self, shape: Shape, formulation: str) -> float:
+        """Roughly how long a QP of this shape takes, from which the ``"auto"`` choices follow."""
+        return interior_point_seconds(shape, formulation)

@@ -1,6 +1,6 @@
 """The checked settings of one solve."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -24,6 +24,7 @@ class Options:
     retry: bool = True
     verbose: bool = False
     backend_options: Mapping[str, Any] = field(default_factory=dict)
+    callback: Callable[[Any], Any] | None = None
 
     def __post_init__(self) -> None:
         as_choice(self.formulation, "formulation", ("auto", *FORMULATIONS))
@@ -38,6 +39,8 @@ class Options:
             raise InputError(f"polish must be True or False, not {self.polish!r}")
         if self.working_set not in (True, False, "auto"):
             raise InputError(f'working_set must be True, False or "auto", not {self.working_set!r}')
+        if self.callback is not None and not callable(self.callback):
+            raise InputError(f"callback must be a function of one record, not {self.callback!r}")
         if not isinstance(self.backend_options, Mapping):
             raise InputError(f"options must be a dict, not {self.backend_options!r}")
         if self.backend_options and (names := self.backend.option_names()) is not None:

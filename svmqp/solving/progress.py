@@ -7,8 +7,9 @@ import numpy as np
 from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-from svmqp.rows.form import Point, RowForm
-from svmqp.solving.runner import Runner
+from svmqp.numerics.arrays import Floats
+from svmqp.rows.form import RowForm
+from svmqp.solving.history import Display, Record
 
 
 def say(text: str) -> None:
@@ -17,17 +18,16 @@ def say(text: str) -> None:
 
 
 @contextmanager
-def live_progress(form: RowForm, runner: Runner) -> Iterator[None]:
+def live_progress(form: RowForm, backend: str) -> Iterator[Display]:
     """State the problem's size, then keep one line of gap, support size and time up to date."""
     points = "".join(f", a kernel on {len(block.points):,} points" for block in form.kernels)
-    say(f"{form.size:,} rows, {len(form.penalty):,} unknowns{points}; {runner.backend.name}")
+    say(f"{form.size:,} rows, {len(form.penalty):,} unknowns{points}; {backend}")
     columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
     with Progress(*columns, redirect_stdout=False, redirect_stderr=False) as progress:
         line = progress.add_task("starting", total=None)
 
-        def report(gap: float, point: Point) -> None:
-            support = np.count_nonzero(point.alpha)
-            progress.update(line, description=f"gap {gap:.1e}, support {support:,}")
+        def display(record: Record, alpha: Floats) -> None:
+            support = np.count_nonzero(alpha)
+            progress.update(line, description=f"gap {record.gap:.1e}, support {support:,}")
 
-        runner.report = report
-        yield
+        yield display

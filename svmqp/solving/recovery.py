@@ -10,19 +10,24 @@ from svmqp.modelling.leaves import Values
 from svmqp.modelling.lowering import Lowered
 from svmqp.modelling.problem import Problem
 from svmqp.numerics.arrays import Floats
-from svmqp.proof.certificate import Certificate, is_vanishing, may_be_zero
+from svmqp.proof.certificate import Proof, may_be_zero
+from svmqp.proof.polish import EXACT
+from svmqp.proof.resolution import margin_vanishes
 from svmqp.rows.form import Point, RowForm
 from svmqp.rows.units import Units
 from svmqp.solving.solution import Solution, Unknowns
 
+_RESOLVED_GAP = 1e-3
+
 
 def recover(
-    problem: Problem, lowered: Lowered, units: Units, point: Point
+    problem: Problem, lowered: Lowered, units: Units, proof: Proof
 ) -> tuple[Unknowns, Predictor | None, Floats]:
     """The values of all unknowns, the predictor and the samples' multipliers."""
+    point = proof.point
     unknowns = Unknowns(
         lowered.functions(point),
-        lowered.variables(point),
+        lowered.variables(point, proof.residual),
         lowered.multipliers(point.alpha),
         point,
         tuple(rows.excess.size for rows in lowered.sets),
@@ -45,11 +50,11 @@ def recover(
     return unknowns, Predictor(function, task.output, task.classes), alpha
 
 
-def require_margin(form: RowForm, units: Units, point: Point, certificate: Certificate) -> None:
+def require_margin(form: RowForm, units: Units, proof: Proof) -> None:
     """Raise ``NoMarginError`` for a ν-classifier whose ρ could not be divided by."""
-    objective, bound = certificate.objective, certificate.bound
-    resolved = certificate.gap < 1e-3 and not may_be_zero(objective, bound, units)
-    if not resolved and is_vanishing(form, units, point.alpha, bound):
+    objective, bound = proof.certificate.objective, proof.certificate.bound
+    is_resolved = proof.certificate.gap < _RESOLVED_GAP and not may_be_zero(objective, bound, units)
+    if not is_resolved and margin_vanishes(form, units, proof.point.alpha, bound):
         raise NoMarginError(
             "nu is too small for this data and kernel: the classes overlap so much that the "
             "margin is zero (w = 0 and ρ = 0); use a larger nu"
@@ -74,12 +79,11 @@ def starting_point(earlier: Solution, lowered: Lowered, units: Units) -> Point:
         )
     alpha[:shared] = old.point.alpha[:shared]
     # When C changes, multipliers on their bound follow it, and the others keep their proportion.
-    if max(old.slope, units.slope) < np.inf and np.abs(alpha).max() >= 0.5 * min(
-        old.slope, units.slope
-    ):
+    is_bounded = max(old.slope, units.slope) < np.inf
+    if is_bounded and np.abs(alpha).max() >= 0.5 * min(old.slope, units.slope):
         alpha *= units.slope / old.slope
     for bound in (form.lower, form.upper):
-        np.copyto(alpha, bound, where=np.abs(alpha - bound) <= 1e-12 * np.abs(alpha))
+        np.copyto(alpha, bound, where=np.abs(alpha - bound) <= EXACT * np.abs(alpha))
     if len(x) == len(old.point.x):
         return Point(alpha, old.point.x)
     return Point(alpha, np.concatenate([form.weights_for(alpha), x[form.penalised :]]))

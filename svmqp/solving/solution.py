@@ -1,7 +1,8 @@
 """What ``solve`` returns."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from enum import StrEnum
 from typing import Any
 
@@ -21,6 +22,8 @@ from svmqp.numerics.arrays import Floats, Indices
 from svmqp.proof.certificate import Certificate
 from svmqp.rows.form import Point
 from svmqp.solving.backend import Stop
+from svmqp.solving.history import Record
+from svmqp.solving.plan import Plan
 from svmqp.solving.runner import Timings
 from svmqp.storage.model import Model
 from svmqp.storage.model_file import read_model, write_model
@@ -71,10 +74,15 @@ class Solution:
         backend: The backend that solved it.
         formulation: The QP that the backend was given.
         working_set: Whether that was a series of small QPs, and not the whole one.
-        claim: Why the backend said that it stopped, the last time.
+        claim: Why the backend said that it stopped, the last time; None if time ran out before
+            it was called.
         iterations: The backend's own iterations, over all its solves.
         timings: Where the time went.
         predictor: All that prediction needs; None unless the problem has one function.
+        plan: What ran, and where the time went. Print it.
+        backend_error: How far the backend got alone: the certified error of its last answer, on
+            the QP that it was given. Infinite if that had no point.
+        history: A ``Record`` for each certificate and round.
     """
 
     status: Status
@@ -83,11 +91,14 @@ class Solution:
     backend: str
     formulation: str
     working_set: bool
-    claim: Stop
+    claim: Stop | None
     iterations: int
     timings: Timings
     predictor: Predictor | None
-    unknowns: Unknowns | None = field(default=None)
+    unknowns: Unknowns | None = None
+    plan: Plan | None = None
+    backend_error: float = math.nan
+    history: tuple[Record, ...] = ()
 
     @property
     def objective(self) -> float:
@@ -146,7 +157,7 @@ class Solution:
             "backend": self.backend,
             "formulation": self.formulation,
             "working_set": self.working_set,
-            "claim": str(self.claim),
+            "claim": self.claim and str(self.claim),
             "iterations": int(self.iterations),
             "timings": asdict(self.timings),
         }
@@ -186,9 +197,12 @@ class Solution:
 
     def __repr__(self) -> str:
         support = f", {len(self.support):,} support vectors" if len(self.alpha) else ""
+        violation = self.certificate.violation
+        is_shown = violation > 0 and self.status != Status.OPTIMAL
         return (
             f"<Solution {self.status}: objective {self.objective:.7g}, gap {self.gap:.1e}"
-            f"{support}; {self.backend} on the {self.formulation} QP"
+            f"{f', violation {violation:.1e}' * is_shown}{support}; "
+            f"{self.backend} on the {self.formulation} QP"
             f"{' by working sets' * self.working_set}, {self.timings.total:.3g} s>"
         )
 
@@ -213,7 +227,7 @@ def load(file: FilePath) -> Any:
             report["backend"],
             report["formulation"],
             bool(report["working_set"]),
-            Stop(report["claim"]),
+            report["claim"] and Stop(report["claim"]),
             report["iterations"],
             Timings(**report["timings"]),
             model.predictor if isinstance(model.predictor, Predictor) else None,

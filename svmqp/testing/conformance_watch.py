@@ -12,8 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.backend import Answer, Backend, Program, Settings
-from svmqp.rows.form import RowForm
+from svmqp.backend import Answer, Backend, Program, Settings, Shape
 
 
 class Watched(Backend):
@@ -26,8 +25,8 @@ class Watched(Backend):
     def option_names(self) -> Collection[str] | None:
         return self.inner.option_names()
 
-    def cheapest_formulation(self, form: RowForm) -> str:
-        return self.inner.cheapest_formulation(form)
+    def seconds(self, shape: Shape, formulation: str) -> float:
+        return self.inner.seconds(shape, formulation)
 
     def solve(self, program: Program, settings: Settings) -> Answer:
         with _listening(self.faults), np.errstate(all="ignore"):

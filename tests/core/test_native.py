@@ -53,7 +53,7 @@ def test_kernel_models_equal_libsvms(rows, build, peer):
 @pytest.mark.parametrize(("rows", "features", "gamma"), [(2700, 6, 10), (5100, 100, 0.01)])
 def test_models_with_many_free_multipliers_equal_libsvms(rows, features, gamma):
     X, y = labelled(rows, features)
-    solution = solved(sq.classification(X, y, 10, kernel=sq.RBF(gamma)), tol=1e-9)
+    solution = solved(sq.classification(X, y, 10, kernel=sq.RBF(gamma)), tol=1e-9, working_set=True)
     peer = svm.SVC(C=10, gamma=gamma, tol=1e-7, cache_size=500).fit(X, y)
     assert solution.working_set
     assert_allclose(solution.decision_function(X[:500]), peer.decision_function(X[:500]), atol=1e-4)

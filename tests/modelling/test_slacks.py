@@ -40,7 +40,7 @@ def test_slacks_and_multipliers_are_those_of_cvxpy(route):
     problem = sq.Problem(0.5 * sq.squared_norm(f) + cost, rules)
     solution = solved(problem, route, tol=1e-9)
 
-    assert problem.lower().form.free == 1
+    assert problem.lower().form.equalities == 1
     assert_allclose(solution.objective, wanted, rtol=1e-7)
     for slack, other in zip(slacks, wanted_slacks, strict=True):
         assert_allclose(solution.value(slack), other.value, atol=1e-4)

@@ -4,15 +4,16 @@ Pairs are chosen by second-order gain (Fan, Chen and Lin, 2005), with whole vect
 compared at once. Each multiplier may be in at most one equality constraint.
 """
 
-import time
 from typing import Any
 
 import numpy as np
 
-from svmqp.backend import Answer, Iterate, Settings, Stop
-from svmqp.kernels.compiled.lanes import (
+from svmqp.backend import Answer, Dual, Floats, Iterate, Limits, Point, RowForm, Settings, Stop
+from svmqp.backend.compiled import (
     WIDTH,
     compiled,
+    hessian_row,
+    hessian_rows,
     inlined,
     largest,
     load,
@@ -20,43 +21,40 @@ from svmqp.kernels.compiled.lanes import (
     store,
     where_greater,
 )
-from svmqp.kernels.compiled.row_source import NO_ROW_SOURCE, compute_row
-from svmqp.numerics.arrays import Floats, dot
-from svmqp.numerics.limits import require_memory
-from svmqp.rows.form import WHOLE_QP_ADVICE, Groups, Point, RowForm
+
+from . import costs
+from .costs import SMO_BURST, SMO_OVERRELAXATION
 
 _BLOCKED = -1e300
-_BURST = 32  # Steps within one equality constraint before the next has its turn.
-_OVERSHOOT = 1.4  # Over-relaxation, which saves about a quarter of the steps.
+_ROUNDING = 1e-15
 _LANE_NUMBERS = np.arange(WIDTH, dtype=np.float64)
 
 
-def optimise_pairs(
-    form: RowForm, groups: Groups, start: Floats, settings: Settings
-) -> Answer | None:
-    """Solve the dual from a feasible start; None if an interior point method would be faster."""
-    deadline = time.perf_counter() + (settings.time_limit or np.inf)
-    dual = _PaddedDual(form, groups, start)
-    _, violation = dual.step(np.inf, 0)
-    goal = 3 * settings.tol
+def smo(dual: Dual, start: Floats, settings: Settings) -> Answer:
+    """Solve the dual from a feasible start, or stall where a Newton method would be faster."""
+    form, limits = dual.form, Limits(settings)
+    padded = _PaddedDual(form, start)
+    _, violation = padded.step(np.inf, 0)
+    goal = costs.SMO_FIRST_GOAL * settings.tol
     if settings.partial:
-        goal = max(_enough_progress(form, start) * violation, 1e-2 * settings.tol)
+        goal = max(_enough_progress(form, start) * violation, costs.SMO_LEAST_GOAL * settings.tol)
     elif settings.start is not None:  # Near the optimum the gap can close long before that.
-        goal = max(goal, 1e-2 * violation)
-    affordable, steps = form.size * max(100, form.size // 10), 0
-    allowed = min(settings.max_iter or affordable, affordable)
-    between_looks = 200 if settings.time_limit else 20_000  # At the clock, or for Ctrl-C.
+        goal = max(goal, costs.SMO_WARM_GOAL * violation)
+    affordable, steps = costs.affordable_smo_steps(form.size), 0
+    is_watched = settings.time_limit or settings.observe
+    between_looks = costs.SMO_WATCHED_STEPS if is_watched else costs.SMO_UNWATCHED_STEPS
     while True:
         if violation <= goal:
-            error = 0.0 if settings.partial else dual.error()
-            if error <= settings.tol or violation < 1e-15:
-                return Answer(Stop.SOLVED, dual.iterate(), steps, on_bounds=True)
-            goal = violation * max(0.5 * settings.tol / error, 1e-3)
+            error = 0.0 if settings.partial else dual.error(padded.iterate())
+            if error <= settings.tol or violation < _ROUNDING:
+                return Answer(Stop.SOLVED, padded.iterate(), steps, on_bounds=True)
+            goal = violation * max(0.5 * settings.tol / error, costs.SMO_BOLDEST_GOAL)
+        if limits.reached(steps, padded.iterate):
+            return Answer(Stop.LIMIT, padded.iterate(), steps, on_bounds=True)
         if steps >= affordable:
-            return None
-        if steps >= allowed or (steps and time.perf_counter() > deadline):
-            return Answer(Stop.LIMIT, dual.iterate(), steps, on_bounds=True)
-        taken, violation = dual.step(goal, min(allowed - steps, between_looks))
+            return Answer(Stop.STALLED, padded.iterate(), steps, on_bounds=True)
+        most = min(min(limits.max_iter, affordable) - steps, between_looks)
+        taken, violation = padded.step(goal, int(most))
         steps += max(taken, 1)
 
 
@@ -65,29 +63,33 @@ def _enough_progress(form: RowForm, start: Floats) -> float:
 
     One that is full of free rows leaves others out, whose moves would undo any finer work.
     """
-    return 0.3 if ((start > form.lower) & (start < form.upper)).mean() > 0.7 else 0.1
+    is_crowded = ((start > form.lower) & (start < form.upper)).mean() > costs.SMO_CROWDED
+    return costs.SMO_CROWDED_PROGRESS if is_crowded else costs.SMO_PROGRESS
 
 
 class _PaddedDual:
     """The dual on whole vectors of lanes, each multiplier measured by its share of its equality."""
 
-    def __init__(self, form: RowForm, groups: Groups, start: Floats) -> None:
-        self._form, size, count = form, form.size, form.penalised
+    def __init__(self, form: RowForm, start: Floats) -> None:
+        self._form, size, count, groups = form, form.size, form.penalised, form.groups
         rows = np.arange(-(-size // WIDTH) * WIDTH) % size
         tied = groups.coefficient[rows] != 0
         leverage = np.where(tied, groups.coefficient[rows], 1.0)
         self._unit = np.abs(leverage).max()
         self._leverage = leverage = leverage / self._unit
         self._padded = padded = form.take(rows).with_rows_scaled(1 / leverage)
-        label, self._alpha = np.where(tied, groups.label[rows], form.free), start[rows] * leverage
+        label, self._alpha = (
+            np.where(tied, groups.label[rows], form.equalities),
+            start[rows] * leverage,
+        )
         label[size:], self._alpha[size:] = -1, 0.0
 
-        hessian, diagonal = _hessian(padded)
+        hessian, diagonal = hessian_rows(padded)
         self._gradient = padded.target
         if self._alpha.any() or form.cost[:count].any():
-            x = np.concatenate([padded.weights_for(self._alpha), np.zeros(form.free)])
+            x = np.concatenate([padded.weights_for(self._alpha), np.zeros(form.equalities)])
             self._gradient = padded.around(Point(self._alpha, x)).target
-        self._levels = np.zeros(form.free + 1)
+        self._levels = np.zeros(form.equalities + 1)
         ends = np.minimum(padded.lower, padded.upper), np.maximum(padded.lower, padded.upper)
         self._fixed = (hessian, diagonal, *ends, label)
 
@@ -101,45 +103,7 @@ class _PaddedDual:
         alpha, leverage, y = self._alpha[real], self._leverage[real], self._levels[:-1] / self._unit
         x = np.where(alpha == self._padded.lower[real], form.lower, alpha / leverage)
         x = np.where(alpha == self._padded.upper[real], form.upper, x)
-        return Iterate(x, y, self._gradient[real] * leverage - form.free_columns @ y)
-
-    def error(self) -> float:
-        """The relative duality gap, or the worst violation of a constraint."""
-        form, (alpha, y, z) = self._form, self.iterate()
-        residual = z + form.curvature * alpha
-        loss = form.row_value(form.best_multipliers(residual), residual)
-        twice_dual = dot(alpha, form.target + z) + dot(y, form.cost[form.penalised :])
-        objective = max(abs(0.5 * twice_dual + form.offset), 1e-4)
-        gap = abs(loss - form.row_value(alpha, residual)) / objective
-        return gap if form.hard is None else max(gap, float(form.violations(residual).max()))
-
-
-def _hessian(form: RowForm) -> tuple[Any, Floats]:
-    """The Hessian for ``_row``, and its diagonal. Most rows are never used, so few are computed."""
-    size, source = form.size, None
-    if len(form.kernels) == 1 and not form.penalised:
-        source = form.kernels[0].row_source()
-    if source is None:
-        values, source = form.dual_hessian(), NO_ROW_SOURCE
-        diagonal, slots = values.diagonal() + form.curvature, np.arange(size + 1)
-        values.ravel()[:: size + 1] = diagonal
-    else:
-        require_memory(8 * size**2, f"the kernel matrix of {size:,} rows", WHOLE_QP_ADVICE)
-        values, slots = np.empty((size, size)), np.append(np.full(size, -1), 0)
-        diagonal = np.square(form.kernels[0].row_lengths()) + form.curvature
-    return (values.ravel(), slots, source), diagonal
-
-
-@inlined
-def _row(hessian: Any, diagonal: Any, i: int) -> Any:
-    """Where row i starts, computing it first if it is new. The last slot counts the stored rows."""
-    values, slots, source = hessian
-    size = len(diagonal)
-    if slots[i] < 0:
-        slots[i], slots[size] = slots[size], slots[size] + 1
-        compute_row(source, i, values, slots[i] * size)
-        values[slots[i] * size + i] = diagonal[i]
-    return slots[i] * size
+        return Iterate(x, y, self._gradient[real] * leverage - form.equality_columns @ y)
 
 
 @inlined
@@ -152,7 +116,7 @@ def _best(scores: Any, positions: Any) -> tuple[float, int]:
 def _update(
     gradient: Any, hessian: Any, i: int, j: int, up: float, down: float, rise: Any, fall: Any
 ) -> Any:
-    """Apply a step to the gradient; find the row most eager to rise, and the most eager to fall."""
+    """Apply a step to the gradient; find the steepest row that can rise, and that can fall."""
     size, numbers = len(gradient), load(_LANE_NUMBERS, 0)
     best, at, lowest = splat(_BLOCKED), splat(0.0), splat(_BLOCKED)
     for k in range(0, size, WIDTH):
@@ -175,8 +139,8 @@ def _partner(
     level, own, coupling = (gradient[i], diagonal[i], 2.0) if i >= 0 else (0.0, 0.0, 0.0)
     for k in range(0, size, WIDTH):
         slope = max((level - load(gradient, k)) * sign + load(fall, k), 0.0)
-        bend = load(diagonal, k) + own - load(hessian, start + k) * coupling
-        gain = slope * slope / max(bend, 1e-14 * own + 1e-100)
+        curvature = load(diagonal, k) + own - load(hessian, start + k) * coupling
+        gain = slope * slope / max(curvature, 1e-14 * own + 1e-100)
         at, best = where_greater(gain, best, numbers + k, at), max(gain, best)
     return _best(best, at)[1]
 
@@ -200,7 +164,7 @@ def _steps(
     receives each equality's multiplier.
     """
     size, loose, values = len(gradient), len(levels) - 1, hessian[0]
-    anywhere = _row(hessian, diagonal, 0)
+    anywhere = hessian_row(hessian, diagonal, 0)
     rise, fall = np.full((len(levels), size), _BLOCKED), np.full((len(levels), size), _BLOCKED)
     members = np.zeros(len(levels), dtype=np.intp)
     for k in range(size):
@@ -216,7 +180,7 @@ def _steps(
             highest, i, lowest = _update(
                 gradient, values, anywhere, anywhere, 0.0, 0.0, may_rise, may_fall
             )
-            for _ in range(_BURST):
+            for _ in range(SMO_BURST):
                 violation = max(highest, -lowest) if group == loose else highest - lowest
                 if violation <= goal or steps >= most:
                     break
@@ -234,14 +198,14 @@ def _steps(
                     new_i = new_j = min(
                         max(alpha[i] + gradient[i] / max(diagonal[i], 1e-100), lower[i]), upper[i]
                     )
-                    up, down, row_i = new_i - alpha[i], 0.0, _row(hessian, diagonal, i)
+                    up, down, row_i = new_i - alpha[i], 0.0, hessian_row(hessian, diagonal, i)
                 else:
-                    row_i = _row(hessian, diagonal, i)
+                    row_i = hessian_row(hessian, diagonal, i)
                     j = _partner(gradient, values, diagonal, i, row_i, may_fall, 1.0)
-                    bend = diagonal[i] + diagonal[j] - 2 * values[row_i + j]
+                    curvature = diagonal[i] + diagonal[j] - 2 * values[row_i + j]
                     room_i, room_j = upper[i] - alpha[i], alpha[j] - lower[j]
-                    exact = (highest - gradient[j]) / max(bend, 1e-14 * diagonal[i] + 1e-100)
-                    up = down = min(_OVERSHOOT * exact, room_i, room_j)
+                    exact = (highest - gradient[j]) / max(curvature, 1e-14 * diagonal[i] + 1e-100)
+                    up = down = min(SMO_OVERRELAXATION * exact, room_i, room_j)
                     new_i = upper[i] if room_i <= up * (1 + 1e-14) else alpha[i] + up
                     new_j = lower[j] if room_j <= up * (1 + 1e-14) else alpha[j] - up
                 alpha[i], alpha[j] = new_i, new_j
@@ -252,7 +216,7 @@ def _steps(
                     gradient,
                     values,
                     row_i,
-                    _row(hessian, diagonal, j),
+                    hessian_row(hessian, diagonal, j),
                     up,
                     down,
                     may_rise,

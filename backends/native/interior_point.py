@@ -1,16 +1,30 @@
 """Mehrotra's interior point method, on the factorisations that a program offers."""
 
-import time
+from functools import partial
 
 import numpy as np
 
-from svmqp.backend import Answer, OneSided, Program, Settings, Stop
-from svmqp.numerics.arrays import Floats, dot
+from svmqp.backend import (
+    LEAST_OBJECTIVE,
+    Answer,
+    Floats,
+    Limits,
+    OneSided,
+    Program,
+    Settings,
+    Stop,
+    dot,
+)
+
+from . import costs
+
+_TO_BOUNDARY = 0.995  # The share of the way to the boundary that a step may go.
 
 
 def interior_point(program: Program, settings: Settings) -> Answer:
     """Solve any convex QP, and return the most accurate iterate that was seen."""
-    deadline = time.perf_counter() + (settings.time_limit or np.inf)
+    limits = Limits(settings, costs.INTERIOR_STEPS)
+    tol = settings.tol * (costs.INTERIOR_STEP_TOL if settings.partial else costs.INTERIOR_TOL)
     sides, q = OneSided(program), program.q
     h, b, count = sides.h, sides.b, max(len(sides.h), 1)
     try:
@@ -20,31 +34,30 @@ def interior_point(program: Program, settings: Settings) -> Answer:
     s, z = _inside(-z), _inside(z)
     best, least, stop, idle, iterations = (x, z, y), np.inf, Stop.LIMIT, 0, 0
     while True:
-        Px, (Gx, Ex), pull = program.hessian_times(x), sides.times(x), sides.transposed_times(z, y)
-        dual, equal, slack = Px + q + pull, Ex - b, Gx + s - h
+        Px, (Gx, Ex), Gz = program.hessian_times(x), sides.times(x), sides.transposed_times(z, y)
+        dual, equal, slack = Px + q + Gz, Ex - b, Gx + s - h
         gap = dot(s, z)
         # Each residual counts by what it could add to the gap, and by its own size.
         objective = abs(dot(x, 0.5 * Px + q) + program.offset)
-        doubt = gap + abs(dot(x, dual)) + abs(dot(y, equal)) + abs(dot(z, slack))
+        widest_gap = gap + abs(dot(x, dual)) + abs(dot(y, equal)) + abs(dot(z, slack))
         error = max(
-            doubt / max(objective, 1e-4),
-            _length(dual) / max(_length(q), _length(pull), 1.0),
+            widest_gap / max(objective, LEAST_OBJECTIVE),
+            _length(dual) / max(_length(q), _length(Gz), 1.0),
             max(
                 _length(slack) / max(_length(h), 1.0),
                 _length(equal) / max(_length(b), _length(x), 1.0),
             ),
         )
-        idle = 0 if error < 0.9 * least else idle + 1
+        idle = 0 if error < costs.INTERIOR_PROGRESS * least else idle + 1
         if error < least:
             best, least = (x, z, y), error
-        if error <= settings.tol:
+        if error <= tol:
             stop = Stop.SOLVED
             break
-        if iterations >= (settings.max_iter or 200) or (
-            iterations and time.perf_counter() > deadline
-        ):
+        if limits.reached(iterations, partial(sides.iterate, x, z, y)):
             break
-        if not error < np.inf or idle > (3 if least < 1e-7 else 25):
+        patience = costs.IDLE_STEPS_NEAR if least < costs.INTERIOR_NEAR else costs.IDLE_STEPS
+        if not error < np.inf or idle > patience:
             stop = Stop.STALLED
             break
         try:
@@ -60,7 +73,7 @@ def interior_point(program: Program, settings: Settings) -> Answer:
         aim = (shrink**3 * gap / count - ds * dz) / z - s
         dx, dy, dz = solve(dual, equal, -slack - aim)
         ds = aim - s * dz / z
-        length = min(1.0, 0.995 * min(_longest(s, ds, 2.0), _longest(z, dz, 2.0)))
+        length = min(1.0, _TO_BOUNDARY * min(_longest(s, ds, 2.0), _longest(z, dz, 2.0)))
         x, y, s, z = x + length * dx, y + length * dy, s + length * ds, z + length * dz
         iterations += 1
     return Answer(stop, sides.iterate(*best), iterations)

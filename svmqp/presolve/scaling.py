@@ -12,6 +12,7 @@ from svmqp.numerics.arrays import (
     scale_columns,
     scale_rows,
 )
+from svmqp.presolve.chain import Step
 from svmqp.rows.design import Columns, Design
 from svmqp.rows.form import Point, RowForm
 from svmqp.rows.units import Units, outlier_shrinkage
@@ -32,13 +33,16 @@ def _column_units(form: RowForm, matrix: Matrix, floor: Floats) -> Floats:
     return _power_of_two(np.where(sizes > 0, sizes, 1.0) ** -0.5)
 
 
-class Scaled:
+class Scaling(Step):
     """``form`` with residuals, multipliers and unknowns each in their own unit.
 
     A dual never sees the penalised unknowns, so ``for_dual`` spares wide data the work on them.
     """
 
+    name = "scale by powers of two"
+
     def __init__(self, form: RowForm, units: Units, multiplier: float, *, for_dual: bool) -> None:
+        super().__init__(form)
         objective = float(_power_of_two(multiplier * units.residual))
         first = form.penalised if for_dual else 0
         shrink = np.full(form.size, 1 / units.residual)
@@ -71,9 +75,7 @@ class Scaled:
         )
 
     def apply(self, point: Point) -> Point:
-        """A point of the original problem in the new units."""
         return Point(point.alpha / self._alpha_units, point.x / self._x_units)
 
     def undo(self, point: Point) -> Point:
-        """A point of the scaled problem in the original units."""
         return Point(point.alpha * self._alpha_units, point.x * self._x_units)

@@ -1,0 +1,106 @@
+"""What each native method should cost, and the constants that tune it.
+
+A heading names the command whose results set the constants below it.
+"""
+
+from enum import StrEnum
+
+from svmqp.backend import NARROW, Shape
+
+
+class Method(StrEnum):
+    """The values of the ``method`` option."""
+
+    SMO = "smo"
+    COORDINATE_DESCENT = "coordinate descent"
+    PROXIMAL_NEWTON = "proximal newton"
+    INTERIOR_POINT = "interior point"
+
+
+# SMO: python -m benchmarks kernel
+
+SMO_BURST = 32
+"""Steps within one equality before the next has its turn."""
+SMO_OVERRELAXATION = 1.4
+"""It saves about a quarter of the steps."""
+SMO_FIRST_GOAL, SMO_LEAST_GOAL = 3.0, 1e-2
+"""In tol: the KKT violation at which the gap is first looked at, and a working set's least."""
+SMO_WARM_GOAL, SMO_BOLDEST_GOAL = 1e-2, 1e-3
+"""As shares of the last violation: the first goal after a warm start, and the least after that."""
+SMO_PROGRESS, SMO_CROWDED_PROGRESS, SMO_CROWDED = 0.1, 0.3, 0.7
+"""A working set is left at this share of its violation; or that, with so large a share free."""
+SMO_WATCHED_STEPS, SMO_UNWATCHED_STEPS = 200, 20_000
+"""Steps between looks at the clock, or for Ctrl-C."""
+
+# Coordinate descent: python -m benchmarks linear-sparse
+
+INTERCEPT_PENALTY = 50.0
+"""An intercept's proximal term makes it this many times weaker than a row's features together."""
+IMBALANCE_PRICE = 0.1
+UNSHRINK_GOAL, UNSHRINK_GAIN, UNSHRINK_PASSES = 0.7, 1e-2, 4
+"""All rows are looked at again near the goal, after such a gain in the gap, or so much work."""
+EXTRAPOLATE_FROM = 0.25
+"""The active entries for each weight from which a line search repays its pass over the weights."""
+SWEEPS_PER_PASS, MOST_PASSES = 20, 5000
+
+# Proximal Newton and interior points: python -m benchmarks.stress
+
+PROXIMAL_STEPS = 100
+COLD_PROXIMAL, WARM_PROXIMAL, LEAST_PROXIMAL, LEAST_DIAGONAL = 0.25, 0.025, 1e-9, 1e-3
+"""The proximal weight: its factors at first, and its least share of the Hessian's diagonal."""
+STALLED_TOL = 1e-4
+"""The share of ``tol`` at which steps that no longer gain count as solved."""
+INTERIOR_STEPS, INTERIOR_PROGRESS = 200, 0.9
+INTERIOR_TOL, INTERIOR_STEP_TOL = 0.05, 0.002
+"""Shares of ``tol``. Two more steps cost less than a wrong guess at the active set."""
+IDLE_STEPS, IDLE_STEPS_NEAR, INTERIOR_NEAR = 25, 3, 1e-7
+"""Steps without progress that count as a stall; fewer once the error is near rounding."""
+
+# Estimates, in seconds: python -m benchmarks regret
+
+_LARGEST_FACTOR = 8000
+_FACTOR_CUBE = 4e-10  # All the factorisations of a Newton method, for each cubed row.
+_KERNEL_OPERATION = 2e-11
+_SMO_CALLS, _SMO_ENTRY, _SMO_CACHED_ROWS = 3e-4, 1e-9, 1500
+_PASSES, _PASS_CALLS, _PASS_ENTRY = 200, 6e-5, 2e-9
+_PROXIMAL_CALLS, _PROXIMAL_ENTRY, _PROXIMAL_CUBE = 1.5e-3, 1e-8, 3e-11
+
+
+def dual_methods(shape: Shape) -> dict[Method, float]:
+    """The seconds of each method, other than interior points, that can solve such a dual."""
+    if shape.equalities > NARROW:
+        return {}
+    rows, estimates = shape.rows, {}
+    gram = rows**2 * (shape.kernel_cost + shape.row_entries) * _KERNEL_OPERATION
+    if shape.kernel_cost or shape.weights >= rows:
+        steps = _PROXIMAL_CALLS + rows**2 * _PROXIMAL_ENTRY + rows**3 * _PROXIMAL_CUBE
+        estimates[Method.PROXIMAL_NEWTON] = gram + steps
+    if shape.may_compile and shape.kernel_cost and not shape.shared:
+        steps = rows**2 * _SMO_ENTRY * (1 + rows / _SMO_CACHED_ROWS)
+        estimates[Method.SMO] = _SMO_CALLS + gram / 2 + steps
+    if shape.may_compile and not shape.kernel_cost and shape.weights:
+        # With more rows than weights the dual is singular, and passes gain less.
+        passes = _PASSES * max(1.0, rows / shape.weights) ** 0.5
+        estimates[Method.COORDINATE_DESCENT] = passes * _pass_seconds(shape)
+    return estimates
+
+
+def _pass_seconds(shape: Shape) -> float:
+    return _PASS_CALLS + _PASS_ENTRY * shape.entries
+
+
+def can_factor(shape: Shape) -> bool:
+    """Whether interior points can take over from a method that has stalled."""
+    return bool(shape.kernel_cost) or min(shape.rows, shape.weights) <= _LARGEST_FACTOR
+
+
+def affordable_passes(shape: Shape) -> float:
+    """How many coordinate passes take as long as the factorisations of a Newton method."""
+    if not can_factor(shape):
+        return MOST_PASSES
+    return max(_FACTOR_CUBE * min(shape.rows, shape.weights) ** 3 / _pass_seconds(shape), _PASSES)
+
+
+def affordable_smo_steps(rows: int) -> int:
+    """How many SMO steps take as long as a Newton method."""
+    return rows * max(100, rows // 10)

@@ -1,0 +1,48 @@
+"""Everything that the author of a backend imports. Compiled code has ``svmqp.backend.compiled``."""
+
+from svmqp.errors import BackendError, InputError
+from svmqp.formulations.dual import Dual
+from svmqp.formulations.one_sided import OneSided
+from svmqp.formulations.program import LEAST_OBJECTIVE, Iterate, PlainProgram, Program
+from svmqp.formulations.qp import QP
+from svmqp.numerics.arrays import Floats, dense, dot, times
+from svmqp.proof.multipliers import make_feasible
+from svmqp.rows.design import NARROW, Design, FlatDesign
+from svmqp.rows.form import Point, RowForm
+from svmqp.rows.saddle import dense_saddle_solver
+from svmqp.rows.smoothing import Line, clipped, line_search
+from svmqp.solving.backend import Answer, Backend, Capabilities, Limits, Settings, Stop
+from svmqp.solving.shape import Shape
+
+__all__ = [
+    "LEAST_OBJECTIVE",
+    "NARROW",
+    "QP",
+    "Answer",
+    "Backend",
+    "BackendError",
+    "Capabilities",
+    "Design",
+    "Dual",
+    "FlatDesign",
+    "Floats",
+    "InputError",
+    "Iterate",
+    "Limits",
+    "Line",
+    "OneSided",
+    "PlainProgram",
+    "Point",
+    "Program",
+    "RowForm",
+    "Settings",
+    "Shape",
+    "Stop",
+    "clipped",
+    "dense",
+    "dense_saddle_solver",
+    "dot",
+    "line_search",
+    "make_feasible",
+    "times",
+]

@@ -1,0 +1,1 @@
+"""Exact simplifications of a row form, each beside its inverse."""

@@ -1,0 +1,45 @@
+"""Drop the weights of features that no row has, as most hashed features are."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from svmqp.numerics.points import only_features, used_features
+from svmqp.presolve.chain import Step
+from svmqp.rows.design import Columns, Design
+from svmqp.rows.form import Point, RowForm
+from svmqp.rows.units import Units
+
+
+class DropEmptyColumns(Step):
+    """Such a weight is zero, since only its penalty sees it."""
+
+    name = "drop empty columns"
+
+    def __init__(self, form: RowForm) -> None:
+        super().__init__(form)
+        if form.design.is_dense:
+            return
+        (values, picks), *others = form.design.groups
+        width, used = values.shape[1], used_features(values)
+        if used is not None and width <= form.penalised and not form.cost[:width].any():
+            self._kept = kept = np.concatenate([used, np.arange(width, len(form.cost))])
+            design = Design([Columns(only_features(values, used), picks), *others], form.size)
+            penalty, cost = form.penalty[kept], form.cost[kept]
+            self.form = replace(form, design=design, penalty=penalty, cost=cost)
+
+    def apply(self, point: Point) -> Point:
+        return Point(point.alpha, point.x[self._kept])
+
+    def undo(self, point: Point) -> Point:
+        x = np.zeros(len(self.source.cost))
+        x[self._kept] = point.x
+        return Point(point.alpha, x)
+
+    def source_units(self, units: Units) -> Units:
+        """The units of ``form`` as those of ``source``."""
+        if self.form is self.source:
+            return units
+        columns = np.ones(len(self.source.cost))
+        columns[self._kept] = units.columns
+        return replace(units, columns=columns)

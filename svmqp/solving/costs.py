@@ -1,0 +1,167 @@
+"""What each route should cost, and every tuned constant of the solving layer.
+
+A heading names the command whose results set the constants below it. Times are in seconds on
+two cores; only their ratios matter, so a plan is the same on every machine.
+"""
+
+import math
+from collections.abc import Callable
+
+from svmqp.solving.shape import Shape
+
+# What a backend is asked for: python -m benchmarks.agreement, python -m benchmarks.stress
+
+NEAR = 1e-2
+"""The error within which an answer is the backend's own, so that it may be polished."""
+TIGHTENINGS = (1.0, 1e-2, 1e-4)
+"""What each attempt multiplies the first tolerance by."""
+TIGHTEST_TOLERANCE = 1e-14
+ROUGH_TOLERANCES = (1e-3, 1e-5, 1e-6)
+"""What a first-order method is asked for before that. The first is of use only with polishing."""
+SNAPPED_TOL = 0.1
+"""The share of ``tol`` that exact bounds may cost."""
+EXPECTED_MULTIPLIER = 30.0
+"""In multipliers that one row would need alone: between separable data's and noisy data's."""
+FAR_BOUND, NEARER_BOUND = 1e7, 1e4
+"""A bound this many expected multipliers away is first replaced by one that many away."""
+FARTHEST_TARGET = 1e3
+"""In typical residuals."""
+FAR_BELOW_SLOPE = 0.1
+"""After a failure, multipliers that were expected below this share of C are expected at C."""
+INFORMATIVE_ERROR = 0.5
+"""An answer with less error shows how large the multipliers are."""
+DOMINANT = 1e2
+"""An objective this many times the gap's size hides the rest from a solver's own measures."""
+
+# Kernel decomposition: python -m benchmarks kernel scaling
+
+LARGEST_WORKING_SET = 5000
+"""The most rows in a kernel sub-problem, whose dense matrix then takes 200 MB."""
+LEAST_ROUNDS = 3
+"""A working set brings at most one in this many of the rows."""
+KEPT_ROWS = 3
+"""How many rows a working set keeps from before, in multiples of those that it brings."""
+CANDIDATES = 6
+"""New rows are spread over this many times as many violators, since the very worst are alike."""
+SHRINK_EVERY, SHRINK_BELOW, SHRINK_FLOOR = 2, 0.8, 4
+"""Rounds between shrinkings; the share of rows that makes one worth a copy; sets that remain."""
+LOOK_AHEAD_EVERY = 4
+"""Rounds between checks that float64 can still prove the answer."""
+HOPELESS_GAP = 1e-6
+"""Rounds go on, whatever ``tol`` is, while rounding would still allow this gap."""
+STEP_SHARE, PART_TOL, ESTIMATE_TOL = 1e-2, 0.25, 0.7
+"""A step leaves this share of the gap; these shares of ``tol`` end a part and a descent."""
+IDLE_ROUNDS, IDLE_PASSES = 6, 4
+"""The gap must halve within this many rounds plus this many passes over the rows."""
+STALLED = 0.9
+"""A certificate that keeps this share of the last one's error shows no progress."""
+MOST_FAILURES = 2
+"""How often the largest working sets may fail to help."""
+THOROUGH_ROWS, THOROUGH_FREE_ROWS, THOROUGH_FREE_SHARE = 11, 1.5, 0.25
+"""A set that is solved to the end: its most rows and least free rows, in new rows; their share."""
+THOROUGH_MARGIN = 1 / 3
+"""Such a set brings this many rows on a bound for each free one."""
+BRIEF_STEP, SMALL_MULTIPLIER, SURE_MARGIN = 0.7, 10.0, 0.2
+"""Signs of a well-conditioned kernel: iterations a row, free multipliers in units, a ν gap."""
+TIMED_WORK = 1e6
+"""A product of fewer kernel values is too brief to tell how long a certificate will take."""
+
+# The linear band: python -m benchmarks linear-dense linear-sparse
+
+BAND_ROWS, BAND_ROWS_PER_UNKNOWN = 256, 3
+BAND_KEPT_ROWS, BAND_IDLE_ROUNDS, LARGEST_BAND = 8, 2, 80_000
+SUMMARISED_ROWS_PER_UNKNOWN = 2
+"""More rows than this in the quadratic part of their loss are replaced by their QR factor."""
+COLD_WIDTH, WARM_WIDTH, NARROWING, NARROWEST = 3.0, 0.1, 0.25, 1e-6
+"""The smoothing zone, in typical residuals: at first, its factor each time, and at last."""
+THINNING, LEAST_SAMPLE, SAMPLE_ROWS_PER_UNKNOWN = 8, 500, 25
+"""Wide zones are solved on samples, each this many times smaller, down to these sizes."""
+SAMPLE_BAND_PER_UNKNOWN, SAMPLE_BAND_SHARE = 15, 0.1
+"""A sample is left when its zone has only this many rows."""
+STUCK_KINKS, STUCK_BAND = 0.8, 3
+"""If narrowing keeps this share of the rows, as with repeats, the band may be this much wider."""
+UNBOUNDED_SPAN = 100.0
+"""The range of slopes that a constraint is smoothed over, in typical multipliers."""
+NEWTON_STEPS, LONGEST_STEP, SHORT_STEP, FULL_STEP = 40, 1e3, 0.3, 0.8
+LEAST_DAMPING, MOST_DAMPING, DAMPING_FACTOR = 1e-5, 0.1, 10.0
+SETTLED_ZONE, SETTLED_RESIDUAL = 0.1, 1e-7
+"""Newton steps end when residuals move by this share of the zone or, if curved, of their unit."""
+REST_FROM, REST_DISTANCE, REST_SHARE, REST_SHARE_LARGE, LARGE_DESIGN = 2000, 4.0, 0.4, 0.15, 1e7
+"""Rows this many steps from their zone rest, if the share that is left is worth a copy."""
+WAKINGS, FEW_WOKEN = 3, 5
+"""How often resting rows are checked at the end, and how many may be left to the band."""
+
+# A time limit too short for any bound: tests/core/test_limits.py
+
+PROBED_COLUMNS, LEAST_PROBED_SUPPORT = 128, 1024
+BRIEF_PRODUCT = 0.25
+"""Seconds. A product this brief is done whatever the limit."""
+SAMPLE_TIME = 0.4
+"""The share of the time that a sample's model may take to be evaluated on all rows."""
+
+# Estimates: python -m benchmarks regret
+
+FLOP = 2e-11
+"""One operation inside a dense factorisation or matrix product."""
+KERNEL_OPERATION = 2e-11
+"""One of the multiplications that ``Shape.kernel_cost`` counts."""
+ENTRY = 1e-9
+"""One stored entry in a pass over a matrix."""
+_INTERIOR_STEPS, _STEP_CALLS, _STEP_ROW, _STEP_PASSES = 15, 1.5e-4, 1.5e-7, 8
+_ROUND_CALLS, _ROUND_ROW, _ROUNDS_PER_PASS, _PART_ROWS = 4e-4, 1e-7, 2.0, 1.3
+_MARGIN_STEPS, _MARGIN_CALLS, _MARGIN_PASSES, _BAND_ROUNDS = 25, 6e-5, 6, 1.3
+
+Estimate = Callable[[Shape], float]
+"""The seconds that a backend takes on a QP of some shape."""
+
+
+def interior_point_seconds(shape: Shape, formulation: str) -> float:
+    """A solver that factors a dense matrix over the rows in the dual, else over the weights."""
+    rows = shape.rows
+    if (
+        shape.kernel_cost
+    ):  # In the primal, a factor of the kernel is a design as wide as it is tall.
+        gram = rows**2 * shape.kernel_cost * KERNEL_OPERATION
+        flops = rows**3 / 3 * (1 if formulation == "dual" else 4)
+        entries = rows**2 / _STEP_PASSES
+    else:
+        gram, entries = 0.0, shape.entries
+        side = rows if formulation == "dual" else shape.weights
+        flops = side**3 / 3 + entries * min(side, shape.row_entries)
+    flops += shape.shared**3 / 3
+    step = _STEP_CALLS + rows * _STEP_ROW + _STEP_PASSES * entries * ENTRY + flops * FLOP
+    return gram + _INTERIOR_STEPS * step
+
+
+def decomposition_rows(rows: int, preferred: int) -> int:
+    """How many new rows a working set brings at first."""
+    return min(preferred, max(rows // LEAST_ROUNDS, 2), rows)
+
+
+def decomposition_seconds(shape: Shape, new_rows: int, backend: Estimate) -> float:
+    """Rounds that each solve a small QP, and update every row for the multipliers that moved."""
+    rounds = LEAST_ROUNDS + _ROUNDS_PER_PASS * shape.rows / new_rows
+    update = shape.rows * new_rows * shape.kernel_cost * KERNEL_OPERATION / 2
+    update += _STEP_PASSES * shape.entries * ENTRY
+    # A part must have more rows than equalities, and ends with about one free row a weight.
+    part_rows = _PART_ROWS * (new_rows + shape.shared + (not shape.kernel_cost) * shape.weights)
+    part = backend(shape.with_rows(int(part_rows)))
+    return rounds * (_ROUND_CALLS + shape.rows * _ROUND_ROW + update + part)
+
+
+def band_rows(shape: Shape, preferred: int) -> int:
+    """How many rows the band starts with."""
+    rows = max(min(preferred, BAND_ROWS), BAND_ROWS_PER_UNKNOWN * shape.unknowns)
+    return decomposition_rows(shape.rows, rows)
+
+
+def band_seconds(shape: Shape, new_rows: int, backend: Estimate) -> float:
+    """Newton steps in the unknowns on ever fewer rows, then the QP of a band."""
+    if shape.kernel_cost or shape.rows <= 2 * shape.unknowns:
+        return math.inf
+    flops = (
+        _MARGIN_STEPS * shape.unknowns**3 / 3 + _MARGIN_PASSES * shape.entries * shape.row_entries
+    )
+    passes = _MARGIN_PASSES * (shape.rows * _ROUND_ROW + _STEP_PASSES * shape.entries * ENTRY)
+    search = _MARGIN_STEPS * _MARGIN_CALLS + flops * FLOP + passes
+    return search + _BAND_ROUNDS * (_ROUND_CALLS + backend(shape.with_rows(2 * new_rows)))

@@ -1,0 +1,134 @@
+"""The one place where a route is chosen: from a problem's shape and what each would cost."""
+
+import math
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import partial
+
+import numpy as np
+
+from svmqp.formulations.primal import primal_name
+from svmqp.presolve.chain import Presolved, Step
+from svmqp.presolve.repeats import MergeRepeats
+from svmqp.proof.multipliers import make_feasible
+from svmqp.rows.form import RowForm
+from svmqp.solving import costs
+from svmqp.solving.budget import Budget, Stage
+from svmqp.solving.options import Options
+from svmqp.solving.shape import Shape
+
+
+class Strategy(StrEnum):
+    """Which rows the backend sees."""
+
+    WHOLE = "whole QP"
+    DECOMPOSITION = "decomposition"
+    BAND = "linear band"
+    SAMPLE = "sample"
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How a problem is to be solved. On a solution, it also tells how that went.
+
+    Attributes:
+        strategy: Which rows the backend sees.
+        formulation: The QP that they are put to it as.
+        backend: Its name.
+        rows: How many new rows a working set brings at first, or a sample has; 0 for a whole QP.
+        reductions: The presolve steps that are taken for this plan's sake.
+        estimate: The seconds that it should take, in the cost model's terms.
+        presolve: The names of all the steps that changed the problem.
+        calls: How many QPs the backend was given.
+        seconds: The time of each stage.
+    """
+
+    strategy: Strategy
+    formulation: str
+    backend: str
+    rows: int = 0
+    reductions: tuple[type[Step], ...] = ()
+    estimate: float = math.nan
+    presolve: tuple[str, ...] = ()
+    calls: int = 0
+    seconds: Mapping[Stage, float] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        def spent(by_backend: bool) -> str:
+            return ", ".join(
+                f"{stage} {seconds:.2g} s"
+                for stage, seconds in self.seconds.items()
+                if seconds > 0 and (stage in (Stage.SETUP, Stage.SOLVE)) == by_backend
+            )
+
+        rows = f", {self.rows:,} rows at a time" if self.rows else ""
+        lines = {
+            "presolve": ", ".join(self.presolve) or "nothing",
+            "strategy": f"{self.strategy}{rows}",
+            "backend": f"{self.backend} on the {self.formulation} QP"
+            + (f", {self.calls:,} call{'s' * (self.calls != 1)}" if self.seconds else ""),
+            f"by {self.backend}": spent(by_backend=True),
+            "by svmqp": spent(by_backend=False),
+        }
+        width = max(map(len, lines)) + 2
+        return "\n".join(f"{name + ':':{width}}{text}" for name, text in lines.items() if text)
+
+
+def choose_plan(presolved: Presolved, options: Options, budget: Budget, is_warm: bool) -> Plan:
+    """The cheapest plan that the options allow, or a sample's if time is too short for a bound."""
+    plan = min(candidate_plans(presolved.form, options), key=lambda plan: plan.estimate)
+    if plan.strategy == Strategy.DECOMPOSITION and budget.is_timed and not is_warm:
+        seconds = _first_certificate_seconds(presolved)
+        if seconds > max(budget.time_left / 2, costs.BRIEF_PRODUCT):
+            affordable = max(costs.SAMPLE_TIME * budget.time_left, costs.BRIEF_PRODUCT)
+            rows = math.ceil(presolved.form.size * affordable / seconds)
+            return Plan(Strategy.SAMPLE, plan.formulation, plan.backend, rows, plan.reductions)
+    return plan
+
+
+def candidate_plans(form: RowForm, options: Options) -> Iterator[Plan]:
+    """A plan for each strategy and formulation that can solve the problem under the options."""
+    shape, backend = Shape.of(form), options.backend
+    preferred = backend.capabilities.working_rows
+    for formulation in _formulations(form, options):
+        estimate = partial(backend.seconds, formulation=formulation)
+        plan = partial(Plan, formulation=formulation, backend=backend.name)
+        if options.working_set is not True:
+            yield plan(Strategy.WHOLE, estimate=estimate(shape))
+        if options.working_set is False:
+            continue
+        rows = costs.band_rows(shape, preferred)
+        if (seconds := costs.band_seconds(shape, rows, estimate)) < math.inf:
+            yield plan(Strategy.BAND, rows=rows, estimate=seconds)
+        else:
+            rows = costs.decomposition_rows(shape.rows, preferred)
+            seconds = costs.decomposition_seconds(shape, rows, estimate)
+            yield plan(
+                Strategy.DECOMPOSITION, rows=rows, reductions=(MergeRepeats,), estimate=seconds
+            )
+
+
+def _formulations(form: RowForm, options: Options) -> tuple[str, ...]:
+    if options.formulation == "dual":
+        return ("dual",)
+    return ("dual", primal_name(form)) if options.formulation == "auto" else (primal_name(form),)
+
+
+def _first_certificate_seconds(presolved: Presolved) -> float:
+    """How long the product behind the first bound takes, measured on a few of its columns.
+
+    Any feasible multipliers of a ν model have νn support vectors, so that can be very long.
+    """
+    form = presolved.form
+    if not form.kernels or not form.cost.any() or not form.groups.are_disjoint:
+        return 0.0
+    support = make_feasible(form, np.zeros(form.size), presolved.units.multiplier)[0].nonzero()[0]
+    if len(support) < costs.LEAST_PROBED_SUPPORT:
+        return 0.0
+    probe = np.zeros(form.size)
+    for count in (1, costs.PROBED_COLUMNS):  # The first product loads the compiled code.
+        probe[support[:count]], began = 1.0, time.perf_counter()
+        form.kernel_values(probe)
+    return (time.perf_counter() - began) * len(support) / costs.PROBED_COLUMNS

@@ -1,0 +1,146 @@
+"""The linear band: the backend sees the rows near the margin, and a summary of the others.
+
+Newton steps on smoothed losses say which rows those are. Rows far from their kink are held at
+their bound, and act as a linear term. Rows in the quadratic part of their loss add up to a few
+squared rows. The backend solves that QP from nothing, so the model is its own.
+"""
+
+import numpy as np
+
+from svmqp.numerics.arrays import Floats, Indices, Mask, dot, join
+from svmqp.numerics.factors import low_rank_factor
+from svmqp.rows.design import Design
+from svmqp.rows.form import Point, RowForm
+from svmqp.rows.units import Units
+from svmqp.solving import costs
+from svmqp.solving.attempts import Request, Role, ask_backend
+from svmqp.solving.budget import Stage
+from svmqp.solving.judge import Judge, Judged
+from svmqp.solving.strategies.job import Job
+from svmqp.solving.strategies.margin import locate_margin
+from svmqp.solving.strategies.rounds import Growth, Rounds
+from svmqp.solving.strategies.selection import Violations
+
+
+class Band(Rounds):
+    """Each round solves one band, and adds the rows that turned out to belong in it."""
+
+    def __init__(self, job: Job) -> None:
+        size = job.judge.form.size
+        most = size if size <= costs.LARGEST_BAND else costs.LARGEST_BAND // 2
+        super().__init__(job, Growth(job.plan.rows, most, costs.BAND_IDLE_ROUNDS))
+        self._chosen = np.zeros(size, dtype=bool)
+
+    def first_point(self) -> Point:
+        with self.budget.stage(Stage.MARGIN), np.errstate(all="ignore"):
+            rows, out_of_time = self.growth.new_rows, self.budget.out_of_time
+            return locate_margin(self.form, self.units, self.job.start, rows, out_of_time)
+
+    def advance(self, point: Point, judged: Judged | None) -> Judged | None:
+        if judged is None:
+            self._around = point, self.form.target - self.form.design.times(point.x)
+        elif self.is_near:  # A poor answer says nothing of the margin.
+            self._around = point, judged.residual
+        point, residual = self._around
+        step = self.form.around(point, residual)
+        chosen, summarised = self._choose(step)
+        band = _BandProblem(self.form, self.units, point, residual, chosen.nonzero()[0], summarised)
+        judge, alpha = Judge.of(band.form, band.units, self.budget), point.alpha[chosen]
+        request = Request(
+            self.job.plan.formulation,
+            costs.PART_TOL * self.tol,
+            Role.PART,
+            multiplier=self.units.multiplier_at(alpha) if alpha.any() else None,
+            baseline=min(judge(band.form.origin()).error, 1.0),
+        )
+        if (reply := ask_backend(judge, self.job.runner, request)) is None or reply.judged is None:
+            return None
+        answer, self.is_near = reply.point, reply.is_near
+        if reply.is_near and not self.job.runner.options.polish:
+            snapped = judge(judge.snapped(reply.judged))  # Or every row would stay free.
+            answer = snapped.point if snapped.error <= max(reply.error, request.tol) else answer
+        found = self.job.judge(band.undo(answer))
+        self.growth.note(found.error, reply.is_near)
+        return found
+
+    def _choose(self, step: RowForm) -> tuple[Mask, Indices]:
+        """The rows that the backend sees, and those that it sees a summary of."""
+        violations, new_rows = Violations(step, self.units), self.growth.new_rows
+        is_summarised = violations.free & (step.curvature > 0) & ~self._chosen
+        if np.count_nonzero(is_summarised) <= costs.SUMMARISED_ROWS_PER_UNKNOWN * len(step.cost):
+            is_summarised[:] = False
+        if new_rows >= step.size:
+            return np.ones(step.size, dtype=bool), np.zeros(0, dtype=np.intp)
+        # Keeping old rows rules out cycles.
+        kept = (violations.free | self._chosen) & ~is_summarised
+        most_kept = min(costs.BAND_KEPT_ROWS * new_rows, costs.LARGEST_BAND - new_rows)
+        self._chosen = violations.working_set(kept, most_kept, new_rows, varied=False)
+        return self._chosen, (is_summarised & ~self._chosen).nonzero()[0]
+
+
+class _BandProblem:
+    """Some ``rows``, a summary of some others, and the rest held at the multipliers of a point."""
+
+    def __init__(
+        self,
+        form: RowForm,
+        units: Units,
+        point: Point,
+        residual: Floats,
+        rows: Indices,
+        summarised: Indices,
+    ) -> None:
+        self._source, self._point, self._rows, self._summarised = form, point, rows, summarised
+        held = point.alpha.copy()
+        held[rows] = held[summarised] = 0.0
+        # The offset only sets what a gap is relative to, so no one row may inflate it.
+        constants = form.losses(held, form.target).clip(-units.row_share, units.row_share)
+        self.form = form.take(rows).changed(
+            cost=form.cost - form.design.transposed_times(held),
+            offset=form.offset + float(constants.sum()),
+        )
+        self.units = units.take(rows)
+        if len(summarised):
+            self._append(*_triangular_summary(form, point.x, residual, summarised))
+
+    def _append(self, design: Floats, target: Floats) -> None:
+        """Add squared-loss rows of a typical length."""
+        band, count, units = self.form, len(target), self.units
+        curvature = units.columns.sum() / (np.square(design).sum(axis=1).mean() or 1.0)
+        scale, unbounded = np.sqrt(curvature), np.full(count, np.inf)
+        self.form = RowForm(
+            np.append(band.target, scale * target),
+            np.append(band.lower, -unbounded),
+            np.append(band.upper, unbounded),
+            np.append(band.curvature, np.full(count, curvature)),
+            Design.of(join([band.design.matrix, scale * design], axis=0)),
+            band.penalty,
+            band.cost,
+            offset=band.offset,
+        )
+        self.units = units.with_more_losses(count)
+
+    def undo(self, answer: Point) -> Point:
+        """The whole problem's point. A summarised row's multiplier follows from its residual."""
+        form, alpha = self._source, self._point.alpha.copy()
+        if len(self._summarised):
+            slopes = form.best_multipliers(form.target - form.design.times(answer.x))
+            alpha[self._summarised] = slopes[self._summarised]
+        alpha[self._rows] = answer.alpha[: len(self._rows)]
+        return Point(alpha, answer.x)
+
+
+def _triangular_summary(
+    form: RowForm, x: Floats, residual: Floats, rows: Indices
+) -> tuple[Floats, Floats]:
+    """``R`` and ``t`` such that ``½‖t − R x‖²`` is the loss of some rows, while it is quadratic.
+
+    It is expanded about ``x``, so that rounding in ``R`` acts only on the step from there.
+    """
+    weights, slopes = 1 / form.curvature[rows], np.zeros(form.size)
+    slopes[rows] = weights * residual[rows]
+    bordered = np.empty((len(x) + 1, len(x) + 1))
+    bordered[:-1, :-1] = form.design.gram(weights, rows)
+    bordered[-1] = np.append(form.design.transposed_times(slopes), dot(slopes, residual))
+    factor = low_rank_factor(np.tril(bordered) + np.tril(bordered, -1).T).T
+    return factor[:, :-1], factor[:, :-1] @ x + factor[:, -1]

@@ -1,0 +1,85 @@
+"""KKT violations: which rows go into the next working set, and which can rest for a while."""
+
+import numpy as np
+
+from svmqp.numerics.arrays import Floats, Indices, Mask
+from svmqp.rows.design import NARROW
+from svmqp.rows.form import RowForm
+from svmqp.rows.units import Units
+from svmqp.solving import costs
+
+
+class Violations:
+    """Each row's gradient in the two directions of its multiplier, for a problem in step form.
+
+    A direction that a bound blocks counts as minus infinity. Rows are turned so that the first
+    direction raises their equality, since a step needs rows that can move each way.
+
+    Attributes:
+        free: Which rows are strictly inside their bounds.
+    """
+
+    def __init__(self, step: RowForm, units: Units) -> None:
+        gradient = (
+            step.target if units.rows is None else step.target * (units.residual / units.rows)
+        )
+        can_rise, can_fall = step.upper > 0, step.lower < 0
+        self.free: Mask = can_rise & can_fall
+        rise, fall = np.where(can_rise, gradient, -np.inf), np.where(can_fall, -gradient, -np.inf)
+        self._members: list[Indices | None] = [None]
+        if step.equalities > NARROW or not step.groups.are_disjoint:
+            turned = step.equality_columns @ np.ones(step.equalities) < 0
+        else:
+            turned, label = step.groups.coefficient < 0, step.groups.label
+            if step.equalities > 1:
+                self._members = [(label == group).nonzero()[0] for group in range(step.equalities)]
+        self._directions = np.where(turned, fall, rise), np.where(turned, rise, fall)
+
+    def active(self, least: int) -> Indices | None:
+        """The rows that are free or might soon be, if that leaves enough out to be worth a copy."""
+        violation = np.maximum(*self._directions)
+        is_near = self.free | (violation > -max(violation.max(), 0.0))
+        if np.count_nonzero(is_near) > costs.SHRINK_BELOW * len(is_near):
+            return None
+        rows = (is_near | self.worst(least, ~self.free)).nonzero()[0]
+        return rows if len(rows) < costs.SHRINK_BELOW * len(is_near) else None
+
+    def worst(self, count: int, among: Mask, *, varied: bool = False) -> Mask:
+        """About ``count`` of the worst violators in ``among``, shared evenly between directions.
+
+        The very worst tend to be alike, so that moving one relieves the others. With ``varied``
+        they are drawn from a longer list.
+        """
+        chosen = np.zeros(len(among), dtype=bool)
+        quota = -(-count // (2 * len(self._members)))
+        for violation in self._directions:
+            usable = among & (violation > -np.inf)
+            for members in self._members:
+                rows = usable.nonzero()[0] if members is None else members[usable[members]]
+                if len(rows) > quota:
+                    scores, pool = violation[rows], quota
+                    if varied:
+                        pool = max(
+                            min(costs.CANDIDATES * quota, int(np.count_nonzero(scores > 0))), quota
+                        )
+                    chosen[rows[scores.argmax()]] = True
+                    rows = _spread(_largest(rows, scores, pool), quota)
+                chosen[rows] = True
+        return chosen
+
+    def working_set(self, kept: Mask, most_kept: int, new_rows: int, *, varied: bool) -> Mask:
+        """The worst of the ``kept`` rows, if there are too many, and the worst of the others."""
+        if np.count_nonzero(kept) > most_kept:
+            kept = self.worst(most_kept, kept)
+        return kept | self.worst(new_rows, ~kept, varied=varied)
+
+
+def _largest(rows: Indices, scores: Floats, count: int) -> Indices:
+    cut = np.partition(scores, -count)[-count]
+    above = rows[scores > cut]
+    return np.concatenate([above, _spread(rows[scores == cut], count - len(above))])
+
+
+def _spread(rows: Indices, count: int) -> Indices:
+    """Evenly spaced rows, since data often comes sorted."""
+    return rows[np.arange(count) * len(rows) // count]
