@@ -150,6 +150,6 @@ class Bench:
         if key not in self._workers:
             self._workers[key] = Worker()
         timing = self._workers[key].time(prepare, plan)
-        if who.fresh or not self._workers[key].process.is_alive():
+        if who.fresh or not self._workers[key].child.is_alive:
             self._workers.pop(key).close()
         return timing

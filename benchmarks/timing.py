@@ -1,17 +1,16 @@
 """Time one call in a process of its own, which a cap can end even inside compiled code."""
 
-import multiprocessing
-import os
 import resource
 import signal
 import sys
 import time
 import warnings
 from collections.abc import Callable
-from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
-from multiprocessing.connection import Connection
-from typing import Any, NamedTuple, cast
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from svmqp.research.child import Child, ChildEnded, import_path
 
 _WARM_UP_CAP = 120.0
 _SETTLE = 0.1
@@ -51,45 +50,37 @@ class Worker:
     """A process that keeps one library warm, and apart from the others' threads and memory."""
 
     def __init__(self) -> None:
-        context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload(["benchmarks.contenders", "sklearn.svm"])
-        self._pipe, theirs = context.Pipe()
-        self.process = context.Process(target=_serve, args=(theirs,))
-        self.process.start()
-        theirs.close()
+        self.child = Child(import_path())
 
     def time(self, prepare: Callable[[], Run], plan: Plan) -> Timing:
         """Time the run that ``prepare`` sets up in the worker."""
         time.sleep(min(_SETTLE, plan.budget))
-        self._pipe.send((prepare, plan))
         try:
-            timing: Timing = self._pipe.recv()
-        except EOFError:
-            self.process.join()
-            if (code := self.process.exitcode) in (-signal.SIGALRM, -signal.SIGPROF):
+            return self.child.call(_timing, prepare, plan)
+        except ChildEnded as ended:
+            if ended.code in (-signal.SIGALRM, -signal.SIGPROF):
                 return Timing(plan.cap, capped=True)
-            return Timing(0.0, failure=f"the process ended with code {code}")
-        return timing
+            return Timing(0.0, failure=str(ended))
 
     def close(self) -> None:
         """End the process, and any command that it started."""
-        with suppress(ProcessLookupError):
-            os.killpg(cast(int, self.process.pid), signal.SIGKILL)
-        self.process.kill()
-        self.process.join()
+        self.child.close()
 
 
-def _serve(pipe: Connection) -> None:
-    os.setpgrp()
+def _timing(prepare: Callable[[], Run], plan: Plan) -> Timing:
     warnings.simplefilter("ignore")  # The judge decides what has converged.
-    with suppress(EOFError, BrokenPipeError), redirect_stdout(sys.stderr):
-        while True:
-            prepare, plan = pipe.recv()
-            try:
-                timing = _best_of(prepare(), plan)
-            except Exception as error:
-                timing = Timing(0.0, failure=f"{type(error).__name__}: {error}")
-            pipe.send(timing)
+    try:
+        return _best_of(prepare(), plan)
+    except Exception as error:
+        return Timing(0.0, failure=f"{type(error).__name__}: {error}")
+
+
+def _peak_bytes() -> int:
+    if sys.platform == "darwin":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    # On Linux, getrusage would count the peak of the process that started this one.
+    status = Path("/proc/self/status").read_text()
+    return 1024 * int(status.partition("VmHWM:")[2].split()[0])
 
 
 def _cpu_seconds() -> float:
@@ -119,5 +110,5 @@ def _best_of(run: Run, plan: Plan) -> Timing:
         plan.budget if len(times) < 5 else plan.budget / 20
     ):
         times.append(timed(plan.cap + _WARM_UP_CAP)[0])
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return Timing(min(times), run.read(result), peak * (1 if sys.platform == "darwin" else 1024))
+    peak = _peak_bytes()
+    return Timing(min(times), run.read(result), peak)

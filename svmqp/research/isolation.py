@@ -1,32 +1,24 @@
-"""Make each run in a child process, so that a hang, a crash or a flood of memory costs one row.
+"""Make each run in a child process, so that a hang, a crash or a flood of memory costs one row."""
 
-The children are plain subprocesses: a Dask worker may not have ``multiprocessing`` children, and a
-user's script must not be imported again.
-"""
-
-import os
-import pickle
 import signal
-import subprocess
 import sys
 import threading
 import time
 import uuid
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import cloudpickle
-import psutil
 from joblib import cpu_count
 
 from svmqp.errors import InputError
 from svmqp.numerics.limits import available_memory
+from svmqp.research.child import Child, ChildEnded, import_path
 from svmqp.research.cores import Visit
 from svmqp.research.environment import machine
 from svmqp.research.rows import Row
-from svmqp.research.worker import TIMED_OUT
+from svmqp.research.worker import TIMED_OUT, make_run
 
 _THREAD_LIMITS = (
     *(f"{library}_NUM_THREADS" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA", "RAYON")),
@@ -44,7 +36,7 @@ class Session:
     warm_up: bool
     timeout: float
     memory_limit: float | None
-    path: tuple[str, ...] = field(default_factory=lambda: tuple(map(os.path.abspath, sys.path)))
+    path: tuple[str, ...] = field(default_factory=import_path)
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 
@@ -77,45 +69,28 @@ def _is_unlisted(module: str) -> bool:
     return not any(finder.find_spec(top, None) for finder in sys.meta_path)
 
 
-class _Child:
+class _Guarded:
+    """A child that makes the runs of one comparison, under its memory limit."""
+
     def __init__(self, session: Session) -> None:
         self.session, self.busy = session, True
         self._problem: str | None = None
         self._idle_since, self._memory_taken = time.monotonic(), 0
-        code = (
-            f"import sys; sys.path[:0] = {list(session.path)!r}; "
-            "from svmqp.research.worker import serve; "
-            f"serve({session.threads}, {session.warm_up}, float('{session.timeout}'))"
-        )
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", code],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ | dict.fromkeys(_THREAD_LIMITS, str(session.threads)),
-            start_new_session=True,  # Ctrl-C is for the parent, and must not look like a crash.
-        )
-        self._handle = psutil.Process(self._process.pid)
+        self._child = Child(session.path, dict.fromkeys(_THREAD_LIMITS, str(session.threads)))
         _children.add(self)
         threading.Thread(target=self._guard, daemon=True).start()
 
     def ask(self, problem: bytes, job: Job) -> Row:
         """The job's row, whatever becomes of the process."""
-        requests, answers = self._process.stdin, self._process.stdout
-        assert requests is not None and answers is not None
         began, is_new = time.perf_counter(), job.blank.problem != self._problem
-        self._problem = job.blank.problem
+        self._problem, session = job.blank.problem, self.session
+        settings = session.threads, session.warm_up, session.timeout
         try:
-            pickle.dump((problem if is_new else None, *job), requests)
-            requests.flush()
-            row: Row = pickle.load(answers)
-        except (EOFError, OSError, pickle.UnpicklingError):
+            row = self._child.call(make_run, settings, problem if is_new else None, *job)
+        except ChildEnded as ended:
             seconds = time.perf_counter() - began
-            status, message = self._cause_of_death(self._process.wait(), seconds)
-            self.close()
-            return replace(job.blank, status=status, message=message, total_time=seconds)
-        except BaseException:
-            self.close()
-            raise
+            status, message = self._cause_of_death(ended.code, seconds)
+            row = replace(job.blank, status=status, message=message, total_time=seconds)
         self._idle_since, self.busy = time.monotonic(), False
         return row
 
@@ -123,15 +98,7 @@ class _Child:
         """End the process, with any that its solver started."""
         with _lock:
             _children.discard(self)
-        self._kill()
-        with suppress(OSError), self._process:
-            pass
-
-    def _kill(self) -> None:
-        with suppress(psutil.Error):
-            for process in [*self._handle.children(recursive=True), self._handle]:
-                with suppress(psutil.Error):
-                    process.kill()
+        self._child.close()
 
     def _cause_of_death(self, code: int, seconds: float) -> tuple[str, str]:
         if self._memory_taken:
@@ -144,24 +111,23 @@ class _Child:
     def _guard(self) -> None:
         """Stop a run before the system runs out of memory, and retire when no more runs come."""
         limit, taken = self.session.memory_limit, 0
-        with suppress(psutil.Error):
-            while self in _children:
-                with _lock:
-                    if not self.busy and time.monotonic() - self._idle_since > _IDLE_SECONDS:
-                        return self.close()
-                before, taken = taken, self._handle.memory_info().rss
-                # Without a limit, it may grow to nine tenths of what there is for it.
-                if taken > before and taken > (limit or 9 * available_memory()):
-                    self._memory_taken = taken
-                    return self._kill()
-                time.sleep(_MEMORY_CHECK_SECONDS)
+        while self in _children:
+            with _lock:
+                if not self.busy and time.monotonic() - self._idle_since > _IDLE_SECONDS:
+                    return self.close()
+            before, taken = taken, self._child.memory()
+            # Without a limit, it may grow to nine tenths of what there is for it.
+            if taken > before and taken > (limit or 9 * available_memory()):
+                self._memory_taken = taken
+                self._child.kill()
+            time.sleep(_MEMORY_CHECK_SECONDS)
 
     def is_ready_for(self, session: Session) -> bool:
         """Whether it can take a job of that comparison now."""
-        return self.session == session and not self.busy and self._process.poll() is None
+        return self.session == session and not self.busy and self._child.is_alive
 
 
-_children: set[_Child] = set()
+_children: set[_Guarded] = set()
 _lock = threading.RLock()
 _closed: set[Session] = set()
 
@@ -173,7 +139,7 @@ def run_isolated(session: Session, problem: bytes, job: Job) -> tuple[Row, Visit
         if session in _closed:
             raise InterruptedError("the comparison has ended")
         child = next((each for each in _children if each.is_ready_for(session)), None)
-        child = child or _Child(session)
+        child = child or _Guarded(session)
         child.busy = True
     row = replace(child.ask(problem, job), machine=machine())
     return row, Visit(machine(), places(session.threads), start, time.time())

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 from joblib import Parallel, delayed
+from joblib.parallel import get_active_backend
 from threadpoolctl import threadpool_limits
 
 from svmqp.formulations.qp import QP
@@ -38,7 +39,10 @@ def through_joblib(
     data, jobs = _packed(problems, runs)
     if n_jobs is not None and n_jobs < 0:  # One for each place, where joblib counts cores.
         n_jobs = max(places(session.threads) + 1 + n_jobs, 1)
-    parallel = Parallel(n_jobs, prefer="threads", return_as="generator_unordered", batch_size=1)
+    # The multiprocessing backend would hold back every row until the last.
+    streams = get_active_backend(prefer="threads")[0].supports_return_generator
+    wish = {"prefer": "threads"} if streams else {"backend": "threading"}
+    parallel = Parallel(n_jobs, return_as="generator_unordered", batch_size=1, **wish)
     try:
         yield from parallel(
             delayed(_numbered)(number, session, data[job.blank.problem], job)

@@ -1,46 +1,50 @@
-"""The process that makes isolated runs: it reads requests from stdin and answers on stdout."""
+"""What a child process does with each isolated run."""
 
 import faulthandler
 import math
 import os
 import pickle
-import sys
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
+from svmqp.research.rows import Row
 from svmqp.research.timing import Timer
 
 TIMED_OUT = 1
 """The exit code with which ``faulthandler`` ends a process."""
 
 
-def serve(threads: int, warm_up: bool, timeout: float) -> None:
-    """Answer each request with a row, until there are no more."""
-    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    silence = os.open(os.devnull, os.O_RDWR)
-    os.dup2(silence, 0)
-    os.dup2(2, 1)  # What a solver prints must not mix with the answers.
+class _Worker:
+    def __init__(self, threads: int, warm_up: bool, timeout: float) -> None:
+        self._timeout, self._silence = timeout, os.open(os.devnull, os.O_WRONLY)
+        self._timer = Timer(threads, warm_up, self._watch)
+        self._packed = b""
+        self._problem: Any = None
 
-    def watch(working: bool) -> None:
-        # This watchdog needs no interpreter lock, and it acts even if the parent has died.
-        faulthandler.cancel_dump_traceback_later()
-        if working and timeout < math.inf:
-            faulthandler.dump_traceback_later(timeout, exit=True, file=silence)
-
-    timer = Timer(threads, warm_up, watch)
-    held: Any = None
-    problem: Any = None
-    while requests.peek(1):
-        packed_problem, packed_run, blank = pickle.load(requests)
+    def row(self, packed_problem: bytes | None, packed_run: bytes, blank: Row) -> Row:
         if packed_problem is not None:
-            held, problem = packed_problem, None
+            self._packed, self._problem = packed_problem, None
         try:
-            problem, run = problem or pickle.loads(held), pickle.loads(packed_run)
+            self._problem = self._problem or pickle.loads(self._packed)
+            run = pickle.loads(packed_run)
         except Exception as error:
             cause = f"it cannot be loaded in a new process ({error!r}); try isolate=False"
-            row = replace(blank, message=cause)
-        else:
-            row = timer.row(problem, run)
-        sys.stdout.flush()
-        pickle.dump(row, answers)
-        answers.flush()
+            return replace(blank, message=cause)
+        return self._timer.row(self._problem, run)
+
+    def _watch(self, working: bool) -> None:
+        # This watchdog needs no interpreter lock, and it acts even if the parent has died.
+        faulthandler.cancel_dump_traceback_later()
+        if working and self._timeout < math.inf:
+            faulthandler.dump_traceback_later(self._timeout, exit=True, file=self._silence)
+
+
+_worker = cache(_Worker)
+
+
+def make_run(
+    settings: tuple[int, bool, float], problem: bytes | None, run: bytes, blank: Row
+) -> Row:
+    """The row of a pickled run on a pickled problem, or on the last one if that is None."""
+    return _worker(*settings).row(problem, run, blank)

@@ -3,7 +3,9 @@
 import importlib.util
 import os
 import sys
+import warnings
 
+import joblib
 import psutil
 import pytest
 
@@ -32,6 +34,24 @@ def test_a_crash_or_a_flood_of_memory_costs_only_its_row():
     assert list(statuses(result).values()) == ["optimal", "crashed", "out of memory", "optimal"]
     assert "Killed" in result.rows[1].message
     assert set(psutil.Process().children()) <= set(before)
+
+
+def test_memory_is_that_of_the_interpreter_behind_a_launcher(tmp_path, monkeypatch):
+    """As in a virtual environment on Windows."""
+    launcher = tmp_path / "python"
+    launcher.write_text(f'#!/bin/sh\n"{sys.executable}" "$@"\nexit $?\n')
+    launcher.chmod(0o755)
+    monkeypatch.setattr(sys, "executable", str(launcher))
+    result = sq.compare(
+        fakes.blobs(Troubled.FLOOD), Troubled(), "dual", memory_limit=5e8, timeout=20
+    )
+    assert result.rows[0].status == "out of memory"
+
+
+def test_a_joblib_backend_that_cannot_stream_rows_works():
+    with joblib.parallel_config("multiprocessing", n_jobs=2), warnings.catch_warnings():
+        warnings.simplefilter("ignore", SharedCoresWarning)
+        assert sq.compare(fakes.blobs(), "clarabel", "dual").rows[0].success
 
 
 def test_a_hang_costs_only_its_row():
