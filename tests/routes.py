@@ -5,6 +5,11 @@ from itertools import product
 import pytest
 
 import svmqp as sq
+from svmqp.presolve.repeats import MergeRepeats
+from svmqp.solving.options import Options
+from svmqp.solving.pipeline import run
+from svmqp.solving.plan import Plan, Strategy
+from svmqp.solving.registry import get_backend
 
 # Primal and slack name one QP. Each backend is asked for it by one of the two names.
 _BACKENDS = {
@@ -36,3 +41,22 @@ def solved(problem, route=None, **settings):
     solution = sq.solve(problem, **(route or {}), **settings)
     assert solution.status == "optimal"
     return solution
+
+
+def forced(
+    problem, strategy, backend="auto", formulation=None, rows=8, warm_start=None, **settings
+):
+    """The solution by a strategy of the test's choosing, on working sets of a few rows."""
+    options = Options(get_backend(backend), **settings)
+    formulation = formulation or ("slack" if strategy == Strategy.BAND else "dual")
+    reductions = (MergeRepeats,) if strategy == Strategy.DECOMPOSITION else ()
+    plan = Plan(strategy, formulation, options.backend.name, rows, reductions)
+    solution = run(problem, options, warm_start, plan=plan)
+    assert solution.plan.strategy == strategy
+    assert solution.plan.calls or solution.status == "limit"
+    return solution
+
+
+def strategies_for(kernel):
+    """The strategies that can solve a model with this kernel; None is the linear one."""
+    return [Strategy.WHOLE, Strategy.DECOMPOSITION] + [Strategy.BAND] * (kernel is None)

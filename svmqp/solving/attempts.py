@@ -12,7 +12,9 @@ import numpy as np
 
 from svmqp.formulations import formulate
 from svmqp.formulations.program import Iterate
-from svmqp.numerics.arrays import Floats, typical
+from svmqp.numerics.arrays import Floats, Mask, typical
+from svmqp.presolve.chain import Presolved
+from svmqp.presolve.features import CentreFeatures
 from svmqp.presolve.scaling import Scaling
 from svmqp.proof.diagnosis import require_feasible, require_solvable
 from svmqp.rows.form import Point, RowForm
@@ -84,7 +86,8 @@ class _FormAttempts(Attempts[Reply]):
         self._judge, self._runner, self._request = judge, runner, request
         self._start, self._baseline = request.start, request.baseline
         self._multiplier = request.multiplier or self._expected_multiplier(request.start)
-        self._farthest_target = costs.FARTHEST_TARGET * self._judge.units.residual
+        self._moved_targets: Mask | None = None
+        self._may_move_targets, self._centres_kernels = True, False
         self._anchor: Judged | None = None
 
     def _expected_multiplier(self, start: Point | None) -> float:
@@ -123,15 +126,17 @@ class _FormAttempts(Attempts[Reply]):
                 form = form.around(anchor.point, anchor.residual).changed(offset=anchor.proof.size)
                 start = form.origin()
             form = self._within_reach(form) if runner.options.retry else form
-            scaling = Scaling(
-                form, self._judge.units, self._multiplier, for_dual=request.formulation == "dual"
-            )
-            program, first = formulate(scaling.form, request.formulation), None
+            chain = Presolved.unchanged(form, self._judge.units)
+            if self._centres_kernels:
+                chain = chain.then(CentreFeatures(form))
+            is_dual = request.formulation == "dual"
+            chain = chain.then(Scaling(chain.form, chain.units, self._multiplier, for_dual=is_dual))
+            program, first = formulate(chain.form, request.formulation), None
             if start is not None and runner.backend.capabilities.warm_start:
-                first = program.embed(scaling.apply(start))
+                first = program.embed(chain.apply(start))
 
         def point_of(iterate: Iterate) -> Point:
-            alpha, x = scaling.undo(program.recover(iterate))
+            alpha, x = chain.undo(program.recover(iterate))
             if anchor is None:
                 return Point(alpha, x)
             return Point(anchor.point.alpha + alpha, anchor.point.x + x)
@@ -159,16 +164,27 @@ class _FormAttempts(Attempts[Reply]):
 
         That changes no answer unless one binds. Then the certificate fails, and a retry widens it.
         """
-        fields, reach, is_step = {}, self._farthest_target, self._anchor is not None
-        if costs.FAR_BOUND * self._multiplier < self._judge.units.slope < np.inf or is_step:
-            nearer = costs.NEARER_BOUND * self._multiplier
-            fields = {"lower": _nearer(form.lower, nearer), "upper": _nearer(form.upper, nearer)}
-        if np.abs(form.target).max() > reach:
+        units, fields = self._judge.units, {}
+        if self._anchor is not None or costs.FAR_BOUND * self._multiplier < units.slope < np.inf:
+            reach = costs.NEARER_BOUND * self._multiplier
+            fields = {"lower": _nearer(form.lower, reach), "upper": _nearer(form.upper, reach)}
+        is_far = np.abs(form.target) > costs.FAR_TARGET * units.residual
+        if self._may_move_targets and is_far.any():
             # A row that far from its kink has its extreme slope, wherever exactly the kink is.
+            reach = costs.NEARER_TARGET * units.residual
             slope = np.abs(np.where(form.target > 0, form.upper, form.lower))
-            is_linear_there = (slope < np.inf) & (np.nan_to_num(slope) * form.curvature < reach / 2)
-            fields["target"] = np.where(is_linear_there, _nearer(form.target, reach), form.target)
+            is_far &= (slope < np.inf) & (np.nan_to_num(slope) * form.curvature < reach / 2)
+            fields["target"] = np.where(is_far, _nearer(form.target, reach), form.target)
+            self._moved_targets = is_far
         return form.changed(**fields) if fields else form
+
+    def _targets_may_have_bound(self, judged: Judged | None) -> bool:
+        """Whether the model has come near a target that was moved, or has shown nothing."""
+        if judged is None or self._moved_targets is None:
+            return judged is None
+        before = self._judge.form.target if self._anchor is None else self._anchor.residual
+        covered = np.abs(before - judged.residual)[self._moved_targets].max(initial=0.0)
+        return bool(covered > costs.NEARER_TARGET * self._judge.units.residual / 2)
 
     def _own_error(self, point: Point, judged: Judged) -> float:
         """The answer's error. Multipliers that needed much repair were not near the optimum."""
@@ -187,11 +203,8 @@ class _FormAttempts(Attempts[Reply]):
     def prepare_retry(self, best: Reply | None) -> None:
         """Rescale by what the multipliers turned out to be, or by C if nothing was learned."""
         form, units, judged = self._judge.form, self._judge.units, best and best.judged
-        if (
-            judged is None
-            or np.abs(form.target - judged.residual).max() > self._farthest_target / 2
-        ):
-            self._farthest_target = np.inf
+        self._may_move_targets &= not self._targets_may_have_bound(judged)
+        self._centres_kernels = units.diagonal < costs.FLAT_KERNEL * units.kernel_size
         if judged is not None and not form.target.any():  # Its residual unit was only a guess.
             units = replace(units, residual=typical(np.abs(judged.residual)) or units.residual)
             self._judge = self._judge.with_units(units)

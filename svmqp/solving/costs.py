@@ -24,12 +24,14 @@ EXPECTED_MULTIPLIER = 30.0
 """In multipliers that one row would need alone: between separable data's and noisy data's."""
 FAR_BOUND, NEARER_BOUND = 1e7, 1e4
 """A bound this many expected multipliers away is first replaced by one that many away."""
-FARTHEST_TARGET = 1e3
-"""In typical residuals."""
+FAR_TARGET, NEARER_TARGET = 1e3, 30.0
+"""The same for targets, in typical residuals."""
 FAR_BELOW_SLOPE = 0.1
 """After a failure, multipliers that were expected below this share of C are expected at C."""
 INFORMATIVE_ERROR = 0.5
 """An answer with less error shows how large the multipliers are."""
+FLAT_KERNEL = 1e-4
+"""A retry centres a kernel that varies by less than this share of its size."""
 DOMINANT = 1e2
 """An objective this many times the gap's size hides the rest from a solver's own measures."""
 

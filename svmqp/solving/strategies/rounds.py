@@ -88,7 +88,7 @@ class Rounds(ABC):
         with self.budget.stage(Stage.SELECT):
             start = self._feasible(self.first_point())
             best = latest = None
-            while True:
+            while not self.budget.out_of_time():
                 found = self.advance(start if latest is None else latest.point, latest)
                 if found is None:
                     self.growth.grow()
@@ -97,7 +97,8 @@ class Rounds(ABC):
                     latest = found
                     self._record(found)
                 if (best is not None and best.error <= self.tol) or self.is_over():
-                    return Outcome(self._finished(best), start)
+                    break
+            return Outcome(self._finished(best), start)
 
     def _feasible(self, point: Point) -> Point:
         form, size = self.form, self.units.multiplier
