@@ -46,10 +46,15 @@ def table(title: str, note: str, races: Iterable[Race], *means: Mean) -> str:
     header = ["case", "svmqp", *peers, "ratio", "target"]
     header = list(dict.fromkeys(header + [name for row in rows for name in row]))
     header = [name for name in header if any(row.get(name) for row in rows)]
-    cells = [header, ["---"] * len(header), *([row.get(c, "") for c in header] for row in rows)]
-    grid = "\n".join("| " + " | ".join(map(_as_text, line)) + " |" for line in cells)
+    grid = markdown(header, ([row.get(name, "") for name in header] for row in rows))
     summary = "\n".join(filter(None, (_mean(run, mean) for mean in means)))
     return "\n\n".join(filter(None, [f"### {title}", note, grid, summary])) + "\n"
+
+
+def markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """Cells of plain text as a table."""
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join("| " + " | ".join(map(_as_text, line)) + " |" for line in lines)
 
 
 def verdict(met: bool) -> str:

@@ -12,6 +12,7 @@ SUITES = (
     "first-call",
     "estimators",
     "runner",
+    "regret",
     "sweep",
     "other-files",
 )
