@@ -10,10 +10,10 @@ import scipy.sparse as sp
 from svmqp.backend import Answer, Backend, Program, Settings, Stop
 from svmqp.numerics.threads import thread_count
 
-from .dialects import DIALECTS, assign
+from .known_solvers import KNOWN_SOLVERS, assign
 from .near_sides import NearSides
 
-_DIALECT = DIALECTS["clarabel"]
+_KNOWN = KNOWN_SOLVERS["clarabel"]
 _STOPS = {
     "Solved": Stop.SOLVED,
     "PrimalInfeasible": Stop.INFEASIBLE,
@@ -29,10 +29,10 @@ class ClarabelBackend(Backend):
     """Clarabel, with equalities in a zero cone and everything else in a nonnegative one."""
 
     name = package = "clarabel"
-    capabilities = _DIALECT.capabilities
+    capabilities = _KNOWN.capabilities
 
     def option_names(self) -> Collection[str] | None:
-        return _DIALECT.names()
+        return _KNOWN.names()
 
     def solve(self, program: Program, settings: Settings) -> Answer:
         began = time.perf_counter()
@@ -42,7 +42,7 @@ class ClarabelBackend(Backend):
         cones = [clarabel.ZeroConeT(equalities), clarabel.NonnegativeConeT(len(sides.h))]
         chosen = clarabel.DefaultSettings()
         chosen.verbose, chosen.max_threads = False, thread_count()
-        options = _DIALECT.options(settings, time.perf_counter() - began)
+        options = _KNOWN.options(settings, time.perf_counter() - began)
         assign(chosen, options, self.name)
         solver = clarabel.DefaultSolver(
             P, program.q, rows, np.concatenate([sides.b, sides.h]), cones, chosen
@@ -53,8 +53,6 @@ class ClarabelBackend(Backend):
         if stop not in (Stop.INFEASIBLE, Stop.UNBOUNDED):
             y, z = np.split(np.array(result.z), [equalities])
             iterate = sides.iterate(np.array(result.x), z, y)
-        if stop == Stop.STALLED and _DIALECT.at_limit(
-            options, result.iterations, result.solve_time
-        ):
+        if stop == Stop.STALLED and _KNOWN.at_limit(options, result.iterations, result.solve_time):
             stop = Stop.LIMIT  # Reported as "AlmostSolved" when it came close.
         return Answer(stop, iterate, result.iterations, setup_time)

@@ -14,11 +14,18 @@ from svmqp.errors import InputError
 from svmqp.numerics.threads import thread_count
 from svmqp.numerics.validation import as_choice
 
-from .dialects import GLOBAL_STATE, Dialect, dialect_of, reraise_interrupt
+from .known_solvers import GLOBAL_STATE, KnownSolver, known_solver, solver_version
 from .near_sides import NearSides
 
 _DEFAULT_SOLVER = "clarabel"  # CVXPY would pick OSQP, which a cross-check already has.
 _LINEAR_ONLY = {"cbc", "glop", "glpk", "glpk_mi", "pdlp", "scipy"}
+_WITHOUT_MULTIPLIERS = {"scip"}
+_OF_CVXPY = {
+    "clarabel": ("accept_unknown", "use_quad_obj"),
+    "cvxopt": ("kktsolver",),
+    "scs": ("use_quad_obj",),
+}
+"""Options that CVXPY itself takes for a solver."""
 _STOPS = {
     "optimal": Stop.SOLVED,
     "infeasible": Stop.INFEASIBLE,
@@ -37,10 +44,13 @@ class CvxpyBackend(Backend):
     def __init__(self, solver: str | None = None) -> None:
         self._solver = _DEFAULT_SOLVER if solver is None else _installed(solver)
         self.name = "cvxpy" if solver is None else f"cvxpy:{self._solver}"
-        self.capabilities = _dialect(self._solver).capabilities
+        self.capabilities = _known(self._solver).capabilities
 
     def option_names(self) -> None:
         return None  # They depend on the option "solver".
+
+    def version(self) -> str:
+        return super().version() if self.name == "cvxpy" else solver_version(self._solver)
 
     def variant(self, name: str) -> Backend:
         return CvxpyBackend(name)
@@ -49,9 +59,11 @@ class CvxpyBackend(Backend):
         began = time.perf_counter()
         given = dict(settings.options)
         solver = _installed(given.pop("solver")) if "solver" in given else self._solver
-        dialect, verbose = _dialect(solver), given.pop("verbose", False)
-        dialect.check(given, f"cvxpy:{solver}", also=("solver", "verbose"))
-        if settings.max_iter and not dialect.max_iter:
+        known, verbose = _known(solver), given.pop("verbose", False)
+        known.check(
+            given, f"cvxpy:{solver}", also=("solver", "verbose", *_OF_CVXPY.get(solver, ()))
+        )
+        if settings.max_iter and not known.max_iter:
             raise InputError(f"the backend 'cvxpy:{solver}' has no iteration limit")
         if solver == "clarabel":  # It then keeps the point at which it stalls.
             given = {"accept_unknown": True, "max_threads": thread_count(), **given}
@@ -68,7 +80,7 @@ class CvxpyBackend(Backend):
             problem = cp.Problem(cp.Minimize(objective), [below, *equal])
             data, chain, inverse = problem.get_problem_data(solver.upper(), solver_opts=given)
         setup_time = time.perf_counter() - began
-        options = dialect.options(replace(settings, options=given), setup_time)
+        options = known.options(replace(settings, options=given), setup_time)
 
         # These are the steps of Problem.solve, without its warnings.
         try:
@@ -80,32 +92,44 @@ class CvxpyBackend(Backend):
             raise InputError(f"cvxpy:{solver} refuses an option: {error}") from None
         except cp.SolverError:
             return Answer(Stop.STALLED, setup_time=setup_time)
-        reraise_interrupt(solver, raw)
-        result = chain.invert(raw, inverse)
-        stop = _STOPS.get(result.status, Stop.STALLED)
-        iterations, seconds = result.attr.get("num_iters") or 0, time.perf_counter() - began
-        if stop == Stop.STALLED and dialect.at_limit(options, iterations, seconds):
+        limited, result = known.says_limit(raw), chain.invert(raw, inverse)
+        stop = Stop.LIMIT if limited else _STOPS.get(result.status, Stop.STALLED)
+        iterations, seconds = int(result.attr.get("num_iters") or 0), time.perf_counter() - began
+        if stop == Stop.STALLED and known.at_limit(options, iterations, seconds):
             stop = Stop.LIMIT
         if result.status not in cp.settings.SOLUTION_PRESENT:
             return Answer(stop, None, iterations, setup_time)
+        if result.dual_vars.get(below.id) is None:
+            raise _no_multipliers(solver)
         z = np.ravel(result.dual_vars[below.id])[: len(sides.h)]
         y = np.ravel(result.dual_vars[equal[0].id] if equal else [])
         iterate = sides.iterate(np.ravel(result.primal_vars[x.id]), z, y)
         return Answer(stop, iterate, iterations, setup_time)
 
 
-def _dialect(solver: str) -> Dialect:
-    dialect = dialect_of(solver)
+def _known(solver: str) -> KnownSolver:
+    known = known_solver(solver)
     # CVXPY does not pass DAQP's time limit on.
-    return replace(dialect, time_limit=None) if solver == "daqp" else dialect
+    return replace(known, time_limit=None) if solver == "daqp" else known
 
 
 def _installed(solver: Any) -> str:
     if (name := solver.lower() if isinstance(solver, str) else solver) == _DEFAULT_SOLVER:
         return _DEFAULT_SOLVER
+    if name in _WITHOUT_MULTIPLIERS:
+        raise _no_multipliers(name)
     return as_choice(name, "cvxpy solver", _quadratic_solvers())
+
+
+def _no_multipliers(solver: str) -> InputError:
+    return InputError(
+        f"cvxpy:{solver} gives no multipliers for a QP, and an answer cannot be proved without "
+        "them; choose another solver"
+    )
 
 
 @cache
 def _quadratic_solvers() -> list[str]:
-    return sorted({name.lower() for name in cp.installed_solvers()} - _LINEAR_ONLY)
+    return sorted(
+        {name.lower() for name in cp.installed_solvers()} - _LINEAR_ONLY - _WITHOUT_MULTIPLIERS
+    )

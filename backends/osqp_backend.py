@@ -10,6 +10,9 @@ import scipy.sparse as sp
 
 from svmqp.backend import Answer, Backend, Capabilities, Iterate, Program, Settings, Stop
 
+from .known_solvers import KNOWN_SOLVERS, MOST_ITERATIONS
+
+_KNOWN = KNOWN_SOLVERS["osqp"]
 _STOPS = {
     1: Stop.SOLVED,
     3: Stop.INFEASIBLE,
@@ -20,7 +23,6 @@ _STOPS = {
     7: Stop.LIMIT,
     8: Stop.LIMIT,
 }
-_INTERRUPTED = 10
 _INFINITY = 1e30
 
 
@@ -39,11 +41,11 @@ class OsqpBackend(Backend):
         time_limit=True, warm_start=True, first_order=True, working_rows=100
     )
 
-    def option_names(self) -> Collection[str]:
-        settings = osqp.OSQP(algebra="builtin").ext.OSQPSettings
-        return [name for name in vars(settings) if not name.startswith("_")]
+    def option_names(self) -> Collection[str] | None:
+        return _KNOWN.names()
 
     def solve(self, program: Program, settings: Settings) -> Answer:
+        _KNOWN.check(settings.options, self.name)
         began = time.perf_counter()
         qp, rows = program.qp, len(program.l)
         bounded = ((qp.lb > -np.inf) | (qp.ub < np.inf)).nonzero()[0]
@@ -60,7 +62,7 @@ class OsqpBackend(Backend):
             solver.warm_start(start.x, np.concatenate([start.y, start.z[bounded], [0.0]]))
         setup_time = time.perf_counter() - began
         result = solver.solve(raise_error=False)
-        if result.info.status_val == _INTERRUPTED:
+        if result.info.status_val == _KNOWN.interrupted:
             raise KeyboardInterrupt
         stop, iterate = _STOPS.get(result.info.status_val, Stop.STALLED), None
         if stop in (Stop.SOLVED, Stop.LIMIT):
@@ -72,6 +74,7 @@ class OsqpBackend(Backend):
 
 def _options(settings: Settings, entries: int) -> dict[str, Any]:
     rough = settings.tol > 1e-4
+    enough = 4000 if rough else int(np.clip(2e8 / entries, 4e3, 2e5))
     options = {
         "verbose": False,
         "polishing": not rough or entries < 3000,
@@ -81,7 +84,7 @@ def _options(settings: Settings, entries: int) -> dict[str, Any]:
         "eps_prim_inf": 1e-7,
         "eps_dual_inf": 1e-7,
         "adaptive_rho": 3,  # By the KKT error. On a fixed schedule it cycles on linear programs.
-        "max_iter": settings.max_iter or (4000 if rough else int(np.clip(2e8 / entries, 4e3, 2e5))),
+        "max_iter": min(settings.max_iter or enough, MOST_ITERATIONS),
     }
     if settings.tol < 1e-11:  # Asked only when all else failed, and a fixed step cannot cycle.
         options |= {"adaptive_rho": 0, "rho": 1.0}

@@ -2,22 +2,20 @@
 
 import time
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
+import piqp
 
 from svmqp.backend import Answer, Backend, Iterate, Program, Settings, Stop
 from svmqp.errors import InputError
 
-from .dialects import DIALECTS, assign, is_mostly_dense
+from .known_solvers import KNOWN_SOLVERS, assign, is_mostly_dense
 
-try:
-    import piqp
-except ModuleNotFoundError as error:
-    raise ImportError(
-        'PIQP is not installed; run pip install piqp, or pip install ".[piqp]"'
-    ) from error
-
-_DIALECT = DIALECTS["piqp"]
+_KNOWN = KNOWN_SOLVERS["piqp"]
+_ALWAYS_QUICK = 500
+"""With so few variables and rows, even a dense solve takes about ``_SHORTEST`` seconds at most."""
+_SHORTEST = 0.1
 _STOPS = {
     "PIQP_SOLVED": Stop.SOLVED,
     "PIQP_MAX_ITER_REACHED": Stop.LIMIT,
@@ -30,10 +28,10 @@ class PiqpBackend(Backend):
     """PIQP, which takes two-sided rows and bounds as they are."""
 
     name = package = "piqp"
-    capabilities = _DIALECT.capabilities
+    capabilities = _KNOWN.capabilities
 
     def option_names(self) -> Collection[str] | None:
-        return _DIALECT.names()
+        return _KNOWN.names()
 
     def solve(self, program: Program, settings: Settings) -> Answer:
         began, qp = time.perf_counter(), program.qp
@@ -46,9 +44,11 @@ class PiqpBackend(Backend):
         else:
             solver, P, A = piqp.SparseSolver(), qp.P, qp.A.tocsr()
             E, G = A[equal].tocsc(), A[ranged].tocsc()  # The conversion sorts the indices.
-        assign(solver.settings, _DIALECT.options(settings, 0.0), self.name)
+        assign(solver.settings, _KNOWN.options(settings, 0.0), self.name)
         solver.setup(P, qp.q, E, qp.l[equal], G, qp.l[ranged], qp.u[ranged], qp.lb, qp.ub)
         setup_time = time.perf_counter() - began
+        if settings.time_limit and len(qp.q) + len(qp.l) > _ALWAYS_QUICK:
+            _limit_iterations(solver, max(settings.time_limit, _SHORTEST) - setup_time)
         status, result = solver.solve().name, solver.result
         if status == "PIQP_INVALID_SETTINGS":
             raise InputError(f"piqp refuses the options {dict(settings.options)}")
@@ -57,3 +57,12 @@ class PiqpBackend(Backend):
         # Its verdicts of infeasibility are guesses, so the point is kept whatever it says.
         iterate = Iterate(result.x.copy(), y, result.z_bu - result.z_bl)
         return Answer(_STOPS.get(status, Stop.STALLED), iterate, result.info.iter, setup_time)
+
+
+def _limit_iterations(solver: Any, seconds: float) -> None:
+    """PIQP has no clock, so one iteration is timed, and it is allowed as many as will fit."""
+    most, solver.settings.max_iter = solver.settings.max_iter, 1
+    began = time.perf_counter()
+    solver.solve()
+    each = (time.perf_counter() - began) / 2  # Finding its starting point costs as much again.
+    solver.settings.max_iter = int(min(most, max(seconds / each - 3, 1)))

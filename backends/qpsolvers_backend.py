@@ -18,7 +18,7 @@ from svmqp.numerics.arrays import Floats
 from svmqp.numerics.limits import require_memory
 from svmqp.numerics.validation import as_choice
 
-from .dialects import GLOBAL_STATE, dialect_of, is_mostly_dense, reported, reraise_interrupt
+from .known_solvers import GLOBAL_STATE, is_mostly_dense, known_solver, reported, solver_version
 from .near_sides import NearSides
 
 
@@ -69,8 +69,8 @@ class QpsolversBackend(Backend):
         if solver is not None:
             self._solver = as_choice(solver.lower(), "qpsolvers solver", self.variants())
             self.name += f":{self._solver}"
-        self._dialect = dialect_of(self._solver)
-        self.capabilities = self._dialect.capabilities
+        self._known = known_solver(self._solver)
+        self.capabilities = self._known.capabilities
 
     def variants(self) -> Collection[str]:
         return sorted(qpsolvers.available_solvers)
@@ -78,14 +78,18 @@ class QpsolversBackend(Backend):
     def variant(self, name: str) -> Backend:
         return QpsolversBackend(name)
 
+    def version(self) -> str:
+        return solver_version(self._solver) if self._solver else super().version()
+
     def option_names(self) -> Collection[str] | None:
-        names = self._dialect.names()
+        names = self._known.names()
         return None if names is None else {*names, "verbose"}
 
     def solve(self, program: Program, settings: Settings) -> Answer:
         if not (solver := self._solver):
             choices = ", ".join(f"'qpsolvers:{name}'" for name in self.variants())
             raise InputError(f"the backend 'qpsolvers' needs a solver; choose from {choices}")
+        self._known.check(settings.options, self.name, also=("verbose",))
         began, rows = time.perf_counter(), PlainProgram(program.qp)
         bounds = {}
         if solver in _TAKE_BOUNDS:
@@ -94,7 +98,7 @@ class QpsolversBackend(Backend):
         sides = NearSides(rows)
         problem = qpsolvers.Problem(**_arguments(program.qp, sides, solver), **bounds)
         setup_time = time.perf_counter() - began
-        options = self._dialect.options(settings, setup_time)
+        options = self._known.options(settings, setup_time)
         if solver == "osqp":
             options["raise_error"] = False  # It warns unless told.
         try:
@@ -104,11 +108,10 @@ class QpsolversBackend(Backend):
             if isinstance(error.__cause__, KeyboardInterrupt):
                 raise error.__cause__ from None
             return Answer(Stop.STALLED, setup_time=setup_time)
-        reraise_interrupt(solver, found.extras)
 
         # Success is the only portable status, and not every solver's count is passed on.
         count = reported(found.extras, "iter") or reported(found.extras, "iterations")
-        at_limit = self._dialect.at_limit(
+        at_limit = self._known.says_limit(found.extras) or self._known.at_limit(
             options, count or settings.max_iter or 0, time.perf_counter() - began
         )
         stop = Stop.SOLVED if found.found else Stop.LIMIT if at_limit else Stop.STALLED

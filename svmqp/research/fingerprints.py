@@ -1,7 +1,10 @@
 """Hashes that change whenever a run's result could, and stay the same between processes."""
 
 import inspect
+import re
 from collections.abc import Mapping
+from contextlib import suppress
+from importlib import metadata
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -50,7 +53,18 @@ def backend_fingerprint(backend: Backend, options: Mapping[str, Any]) -> str:
     """A hash of the solver's version and options, and of the code and state of a user's backend."""
     home = type(backend).__module__
     own = None if home.startswith("svmqp_backends.") else _described(backend, home, set())
-    return digest([backend.name, backend.version(), own, _described(dict(options), home, set())])
+    versions = backend.version(), _versions_around(backend.package)
+    return digest([backend.name, versions, own, _described(dict(options), home, set())])
+
+
+def _versions_around(package: str | None) -> dict[str, str]:
+    """The versions of a distribution and of those that it names, as a wrapper does its solvers."""
+    names = [] if package is None else [package, *(metadata.requires(package) or ())]
+    versions = {}
+    for name in sorted({re.split(r"[^\w.-]", each)[0] for each in names}):
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions
 
 
 def _arrays(matrix: Any) -> Any:

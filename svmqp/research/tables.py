@@ -5,6 +5,7 @@ import html
 import io
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -21,7 +22,29 @@ _LATEX = {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
+    "≤": r"$\leq$",
+    "≥": r"$\geq$",
+    "∞": r"$\infty$",
+    "−": "$-$",
 }
+# fmt: off
+_GREEK = (
+    "alpha", "beta", "gamma", "delta", "varepsilon", "zeta", "eta", "theta", "iota", "kappa",
+    "lambda", "mu", "nu", "xi", "mathit{o}", "pi", "rho", "varsigma", "sigma", "tau", "upsilon",
+    "varphi", "chi", "psi", "omega",
+)
+_GREEK_CAPITALS = (
+    "Gamma", "Delta", "Theta", "Lambda", "Xi", "Pi", "Sigma", "Upsilon", "Phi", "Psi", "Omega",
+)
+# fmt: on
+_LATEX |= {
+    letter: f"$\\{name}$"
+    for letter, name in zip(
+        "αβγδεζηθικλμνξοπρςστυφχψωΓΔΘΛΞΠΣΥΦΨΩ", (*_GREEK, *_GREEK_CAPITALS), strict=True
+    )
+}
+_SET_BY_LATEX = re.compile(r"[ -~¡-ª¬-º¼-ÏÑ-Ýß-ïñ-ýÿĀ-ăĆ-ďĒ-ėĚ-ģĹ-ľŁ-ňŌ-ťŨ-űŴ-ž–—‘’“”…]")
+"""The characters that pdfLaTeX sets from UTF-8 without a package."""
 
 
 @dataclass(frozen=True)
@@ -82,13 +105,11 @@ class Table:
 
     def latex(self) -> str:
         """A ``tabular`` with the rules of the booktabs package."""
-        escapes, width = str.maketrans(_LATEX), len(self.header)
-        header, *body = (
-            " & ".join(cell.translate(escapes) for cell in line) + r" \\" for line in self._lines()
-        )
+        width = len(self.header)
+        header, *body = (" & ".join(map(_for_latex, line)) + r" \\" for line in self._lines())
         notes = [
             rf"\multicolumn{{{width}}}{{p{{0.9\linewidth}}}}"
-            rf"{{\footnotesize {printable(note).translate(escapes)}}} \\"
+            rf"{{\footnotesize {_for_latex(printable(note))}}} \\"
             for note in self.notes
         ]
         begin = rf"\begin{{tabular}}{{{'l' * self.labels}{'r' * (width - self.labels)}}}"
@@ -126,6 +147,19 @@ def written(text: str, file: FilePath | None) -> str:
         with replacing(file) as draft:
             draft.write_text(text, encoding="utf-8")
     return text
+
+
+def _for_latex(text: str) -> str:
+    """Greek becomes mathematics, and what pdfLaTeX would stop at is spelled as its code point."""
+
+    def spelled(character: str) -> str:
+        if character in _LATEX or _SET_BY_LATEX.match(character):
+            return _LATEX.get(character, character)
+        if (simpler := unicodedata.normalize("NFKC", character)) != character:
+            return "".join(map(spelled, simpler))
+        return f"(U+{ord(character):04X})"
+
+    return "".join(map(spelled, unicodedata.normalize("NFC", text)))
 
 
 def _for_markdown(text: str) -> str:

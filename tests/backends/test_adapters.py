@@ -1,8 +1,11 @@
 """What the adapters do beyond the conformance suite: names, options, limits and interrupts."""
 
+import itertools
 import subprocess
 import sys
+from importlib import metadata
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import osqp
@@ -11,6 +14,8 @@ import scs
 from sklearn.svm import SVC
 
 import svmqp as sq
+from svmqp.backend import Settings
+from svmqp.formulations.program import PlainProgram
 from svmqp.solving.registry import get_backend
 from tests.backends.helpers import DIRECT, HS35, WRAPPED
 from tests.data import breast_cancer
@@ -83,6 +88,53 @@ def test_options_reach_the_solver(backend):
     assert result.claim == "limit"
 
 
+@pytest.mark.parametrize("backend", ["osqp", "cvxpy:osqp", "qpsolvers:osqp"])
+def test_osqp_says_which_value_it_refuses(problem, backend, capfd):
+    with pytest.raises(sq.InputError, match="alpha must be strictly between 0 and 2"):
+        sq.solve(problem, backend, options={"alpha": 5})
+    assert sq.solve(problem, backend, max_iter=2**31, options={"alpha": 1.5}).status == "optimal"
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize(
+    ("solver", "options"), [("cvxopt", {"kktsolver": "robust"}), ("scs", {"use_quad_obj": False})]
+)
+def test_cvxpy_takes_its_own_options_for_a_solver(solver, options):
+    result = sq.solve_qp(HS35[0], f"cvxpy:{solver}", options=options)
+    assert (result.status, result.objective) == ("optimal", pytest.approx(HS35[1]))
+
+
+def test_a_solver_without_multipliers_is_refused_by_name(problem):
+    with pytest.raises(sq.InputError, match="scip gives no multipliers"):
+        sq.solve(problem, "cvxpy:scip")
+
+
+@pytest.mark.parametrize(
+    ("backend", "name"), [("cvxpy:scs", "scs"), ("qpsolvers:highs", "highspy")]
+)
+def test_a_wrapped_solver_reports_its_own_version(backend, name):
+    assert get_backend(backend).version() == metadata.version(name)
+
+
+@pytest.mark.parametrize("wrapper", ["cvxpy", "qpsolvers"])
+def test_gurobi_at_a_limit_claims_a_limit(problem, wrapper):
+    pytest.importorskip("gurobipy")
+    with pytest.warns(sq.AccuracyWarning):
+        assert sq.solve(problem, f"{wrapper}:gurobi", max_iter=2).claim == "limit"
+
+
+def test_piqp_is_allowed_the_iterations_that_fit_its_time():
+    program = PlainProgram(sq.QP(np.eye(600), np.linspace(-2, 1, 600), lb=0, ub=1))
+    unlimited, ample = (
+        get_backend("piqp").solve(program, Settings(time_limit=limit)) for limit in (None, 100)
+    )
+    assert (ample.stop, ample.iterations) == ("solved", unlimited.iterations)
+    ticks = itertools.count()
+    with mock.patch("time.perf_counter", lambda: next(ticks)):  # An iteration takes half a second.
+        short = get_backend("piqp").solve(program, Settings(time_limit=4))
+    assert (short.stop, short.iterations) == ("limit", 3)
+
+
 def test_cvxpy_runs_clarabel_unless_told_otherwise(problem):
     def iterations(backend, **options):
         return sq.solve(problem, backend, "dual", polish=False, options=options).iterations
@@ -146,10 +198,8 @@ def test_solvers_load_only_when_chosen_and_leave_cvxopt_as_it_was():
 def test_a_missing_extra_says_how_to_install_it():
     output = in_new_process(
         "import sys, svmqp as sq\n"
-        "sys.modules.update(piqp=None, qpsolvers=None)\n"
-        "for name in 'piqp', 'qpsolvers:daqp':\n"
-        "    try: sq.solve_qp(sq.QP([[1]], [1]), name)\n"
-        "    except sq.BackendError as error: print(error)\n"
+        "sys.modules.update(qpsolvers=None)\n"
+        "try: sq.solve_qp(sq.QP([[1]], [1]), 'qpsolvers:daqp')\n"
+        "except sq.BackendError as error: print(error)\n"
     )
-    assert 'pip install ".[piqp]"' in output
     assert 'pip install ".[qpsolvers]"' in output

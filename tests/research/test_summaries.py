@@ -9,6 +9,7 @@ from scipy.stats import gmean
 
 from svmqp import InputError
 from svmqp.research import Comparison, Row
+from svmqp.research.tables import Table
 
 NAMES = [
     "<img src=x> &amp; co",
@@ -116,3 +117,8 @@ def test_latex_escapes_every_special_character():
         r"{[}a\_b{]} 5\% \& \$\textbackslash{}x\{\textasciitilde{}\textasciicircum{}\}\#"
         r" & 1 & 100\% & 0 & 1 & 1.0 \\"
     )
+
+
+def test_latex_holds_only_what_pdflatex_can_set():
+    line = Table(["ν-SVC, Γ ≤ 10², größe, 中"], [], 1).latex().splitlines()[2]
+    assert line == r"$\nu$-SVC, $\Gamma$ $\leq$ 10², größe, (U+4E2D) \\"
