@@ -32,6 +32,8 @@ PUBLIC = {
     "cpusmall": Shape(8_192, 12, classes=0),
     "ijcnn1": Shape(49_990, 22),
     "letter.scale": Shape(15_000, 16, classes=26),
+    "letter.scale.t": Shape(5_000, 16, classes=26),
+    "leu": Shape(38, 7_129),
     "magic04": Shape(19_020, 10),
     "phishing": Shape(11_055, 68, 30),
     "sector.scale": Shape(6_412, 55_197, 160),

@@ -5,6 +5,7 @@ SUITES = (
     "scaling",
     "kernel",
     "families",
+    "recipes",
     "linear-dense",
     "linear-sparse",
     "predict",

@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 
 import svmqp as sq
+from benchmarks import recipes, recipes_by_hand
+from benchmarks.data import Data
 from tests.modelling.oracle import features, hinge, optimum, rbf_function
 from tests.pages import ROOT, run_page
 from tests.routes import on_every_route, solved
@@ -169,6 +171,13 @@ def test_the_emitted_qps_have_that_optimum(recipe):
     for formulation, sign in (("dual", -1), ("slack", 1)):
         answer = sq.solve_qp(problem.to_qp(formulation), "clarabel")
         assert sign * answer.objective == pytest.approx(expected(recipe), rel=1e-6)
+
+
+@pytest.mark.parametrize("name", recipes.RECIPES)
+def test_the_benchmark_gives_cvxpy_the_same_model(name):
+    _, X, y = recipes.RECIPES[name].data(Data(None, quick=True), 40)
+    wanted = recipes_by_hand.optimum(name, X, y, "Clarabel")
+    assert recipes.RECIPES[name].fit(X, y).objective == pytest.approx(wanted, rel=1e-6)
 
 
 def test_no_recipe_of_the_page_goes_unchecked():
