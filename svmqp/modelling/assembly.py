@@ -13,8 +13,10 @@ from svmqp.modelling.outputs import by_output
 from svmqp.modelling.structure import Structure
 from svmqp.numerics.arrays import Floats, Matrix, better_dense, compacted, dense, join
 from svmqp.numerics.maps import Combinations, LinearMap, Picks, stacked
+from svmqp.numerics.points import same_entries
 from svmqp.rows.blocks import KernelBlock
-from svmqp.rows.design import Columns
+from svmqp.rows.design import Columns, Group
+from svmqp.rows.outputs import OutputColumns
 
 _CANCELLED = 1e-12
 """Sums such as mean(f(A)) − mean(f(B)) have no intercept, but rounding leaves this share of one."""
@@ -68,36 +70,34 @@ class Assembly:
         self._sets = [_Rows.of(affine, structure) for affine in expressions]
         self._structure, self._points, self._centres = structure, points, centres
 
-    def columns(self, unknown: Unknown) -> list[Columns]:
+    def columns(self, unknown: Unknown) -> Group:
         """The columns that multiply a variable, an intercept or a linear function's weights.
 
         Weights come one output after another.
         """
         function, sets = unknown.function, self._sets
         if function is None:
-            return [Columns(join([_variable_columns(unknown, rows) for rows in sets], axis=0))]
+            return Columns(join([_variable_columns(unknown, rows) for rows in sets], axis=0))
         if unknown is function.bias and function.output_count == 1:
-            return [Columns(joined([_intercept_column(function, rows) for rows in sets])[:, None])]
+            return Columns(joined([_intercept_column(function, rows) for rows in sets])[:, None])
         if unknown is function.bias:
-            return [Columns(join([_intercept_columns(function, rows) for rows in sets], axis=0))]
+            return Columns(join([_intercept_columns(function, rows) for rows in sets], axis=0))
         used = {leaf for rows in sets for leaf in rows.maps if leaf.function is function}
         if len(used) == 1 and isinstance(only := used.pop(), Values):
             maps = [rows.maps.get(only) or Picks.zeros(rows.height, only.size) for rows in sets]
             if function.output_count > 1:
-                maps = by_output(stacked(maps), function.output_count)
-            elif all(isinstance(each, Picks) for each in maps):
-                maps = [stacked(maps)]
+                return OutputColumns(self._points[only], stacked(maps).sparse())
             if all(isinstance(each, Picks) for each in maps):  # Then the data is not copied.
-                return [Columns(self._points[only], cast(Picks, each)) for each in maps]
+                return Columns(self._points[only], cast(Picks, stacked(maps)))
         if function.output_count > 1:
-            return [Columns(self._output_weight_columns(function))]
+            return Columns(self._output_weight_columns(function))
         matrices, scales = zip(*(self._scaled_rows(function, rows) for rows in sets), strict=True)
         scale = joined(scales)
-        return [Columns(join(matrices, axis=0), Picks(scale, None, len(scale)))]
+        return Columns(join(matrices, axis=0), Picks(scale, None, len(scale)))
 
     def row(self, unknown: Unknown) -> Floats:
         """An unknown's coefficients in the first row."""
-        return joined([dense(group.matrix())[0] for group in self.columns(unknown)])
+        return np.asarray(dense(self.columns(unknown).matrix())[0])
 
     def _output_weight_columns(self, function: FunctionSpace) -> Matrix:
         """The weight columns of all outputs, from sparse data, since most rows use few outputs."""
@@ -153,6 +153,39 @@ class Assembly:
         points, penalty = np.arange(size), self._structure.penalties[function]
         outputs = by_output(stacked(maps), count)
         return [KernelBlock(sample.matrix, points, each, penalty) for each in outputs]
+
+
+def with_shared_data(groups: Iterable[Group]) -> list[Group]:
+    """The columns, with neighbouring functions of equal data as the outputs of one function."""
+    runs: list[list[Group]] = []
+    for group in groups:
+        if runs and _share_data(runs[-1][0], group):
+            runs[-1].append(group)
+        else:
+            runs.append([group])
+    return [group for run in runs for group in _as_outputs(run)]
+
+
+def _share_data(first: Group, second: Group) -> bool:
+    are_picked = all(isinstance(each, Columns) and each.picks for each in (first, second))
+    return are_picked and same_entries(first.values, second.values)
+
+
+def _as_outputs(run: list[Group]) -> list[Group]:
+    """Functions as one, if most rows use few of them."""
+    maps = [group.picks for group in run if isinstance(group, Columns) and group.picks]
+    if len(maps) < 2:
+        return run
+    count, height = len(maps), maps[0].height
+    rows = [each.scale.nonzero()[0] for each in maps]
+    if 2 * sum(map(len, rows)) > count * height:
+        return run
+    scales, columns = [], []
+    for output, (each, used) in enumerate(zip(maps, rows, strict=True)):
+        scales.append(each.scale[used])
+        columns.append(each.used_columns()[used] * count + output)
+    entries = joined(scales), (np.concatenate(rows), np.concatenate(columns))
+    return [OutputColumns(run[0].values, sp.csr_array(entries, (height, maps[0].width * count)))]
 
 
 def joined(vectors: Sequence[Floats]) -> Floats:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.modelling.assembly import Assembly, joined
+from svmqp.modelling.assembly import Assembly, joined, with_shared_data
 from svmqp.modelling.expressions import Constraint
 from svmqp.modelling.fitted import FittedFunction
 from svmqp.modelling.leaves import FunctionSpace, Unknown
@@ -71,7 +71,7 @@ class Lowered:
                 cost[at] = row.row(unknown)
             constant += float(linear.constant[0])
         assembly = Assembly(excesses, structure, points, self._centres)
-        groups = [group for unknown in unknowns for group in assembly.columns(unknown)]
+        groups = with_shared_data(map(assembly.columns, unknowns))
         self._blocks = {function: assembly.blocks(function) for function in structure.samples}
         self.form = RowForm(
             -joined([excess.constant for excess in excesses]),

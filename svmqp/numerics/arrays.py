@@ -122,6 +122,12 @@ def row_squares(matrix: Matrix) -> Floats:
     return times(_with_entries(matrix, np.square(matrix.data)), np.ones(matrix.shape[1]))
 
 
+def row_counts(matrix: Matrix) -> Indices:
+    """How many entries each row has: the nonzero ones if it is dense, else the stored ones."""
+    counts = np.count_nonzero(matrix, axis=1) if is_dense(matrix) else np.diff(matrix.indptr)
+    return np.asarray(counts, np.intp)
+
+
 def column_squares(matrix: Matrix) -> Floats:
     """The squared length of each column."""
     if is_dense(matrix):

@@ -6,7 +6,7 @@ import numpy as np
 
 from svmqp.numerics.points import only_features, used_features
 from svmqp.presolve.chain import Step
-from svmqp.rows.design import Columns, Design
+from svmqp.rows.design import Design
 from svmqp.rows.form import Point, RowForm
 from svmqp.rows.units import Units
 
@@ -20,11 +20,13 @@ class DropEmptyColumns(Step):
         super().__init__(form)
         if form.design.is_dense:
             return
-        (values, picks), *others = form.design.groups
-        width, used = values.shape[1], used_features(values)
+        first, *others = form.design.groups
+        width, used = first.width, used_features(first.values)
         if used is not None and width <= form.penalised and not form.cost[:width].any():
-            self._kept = kept = np.concatenate([used, np.arange(width, len(form.cost))])
-            design = Design([Columns(only_features(values, used), picks), *others], form.size)
+            outputs = np.arange(0, width, first.values.shape[1])
+            kept = np.append(outputs[:, None] + used, np.arange(width, len(form.cost)))
+            self._kept, narrow = kept, replace(first, values=only_features(first.values, used))
+            design = Design([narrow, *others], form.size)
             penalty, cost = form.penalty[kept], form.cost[kept]
             self.form = replace(form, design=design, penalty=penalty, cost=cost)
 

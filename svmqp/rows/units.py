@@ -217,7 +217,7 @@ def _row_lengths(form: RowForm, data: _Sample) -> _Lengths:
     count, normed = form.penalised, np.zeros(form.size)
     if count:
         usual = data.columns[:count].sum() or 1.0
-        normed = np.sqrt(row_squares(form.penalised_design.matrix) / usual)
+        normed = np.sqrt(form.penalised_design.row_squares() / usual)
     for block in form.kernels:
         lengths = block.row_lengths()
         usual = typical(lengths[data.rows]) or typical(lengths) or 1.0
