@@ -13,7 +13,17 @@ from svmqp.errors import (
     UnboundedError,
 )
 from svmqp.formulations.qp import QP
-from svmqp.kernels.definitions import RBF, Kernel, Linear, Polynomial, Precomputed
+from svmqp.kernels.definitions import (
+    RBF,
+    ChiSquared,
+    Kernel,
+    Laplacian,
+    Linear,
+    Matern,
+    Polynomial,
+    Precomputed,
+)
+from svmqp.kernels.profiles import DistanceKernel, InnerProductKernel
 from svmqp.modelling.expressions import Constraint, Expression
 from svmqp.modelling.families import (
     classification,
@@ -53,13 +63,18 @@ __all__ = [
     "AccuracyWarning",
     "BackendError",
     "Certificate",
+    "ChiSquared",
     "Constraint",
+    "DistanceKernel",
     "Expression",
     "Function",
     "InfeasibleError",
+    "InnerProductKernel",
     "InputError",
     "Kernel",
+    "Laplacian",
     "Linear",
+    "Matern",
     "Polynomial",
     "Precomputed",
     "Problem",

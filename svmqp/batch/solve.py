@@ -9,7 +9,6 @@ import numpy as np
 
 from svmqp.batch.members import Batch, Fits, Subset
 from svmqp.batch.separate import SeparateSolver
-from svmqp.kernels.definitions import RBF, Polynomial
 from svmqp.numerics.limits import COMPILE_FROM
 from svmqp.numerics.threads import run_in_slices
 from svmqp.solving.options import Options
@@ -54,7 +53,8 @@ def solve_batch(
 def _suits_threads(batch: Batch, options: Options) -> bool:
     """Whether most subsets run in compiled code, yet all are too small to fill the cores alone."""
     return bool(
-        isinstance(batch.kernel, RBF | Polynomial)
+        batch.kernel.trusted
+        and not batch.kernel.is_linear
         and options.backend.name == DEFAULT_BACKEND
         and not options.verbose
         and np.median(batch.sizes) > COMPILE_FROM

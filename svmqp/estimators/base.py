@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from svmqp.batch.members import without_data
 from svmqp.batch.separate import run_from
 from svmqp.errors import AccuracyWarning
-from svmqp.modelling.fitted import Predictor
+from svmqp.kernels.base import Kernel
 from svmqp.modelling.leaves import Points
 from svmqp.modelling.problem import Problem
 from svmqp.multiclass.solve import (
@@ -22,7 +22,6 @@ from svmqp.multiclass.solve import (
     joint_certificate,
     run_multiclass,
 )
-from svmqp.numerics.arrays import Floats
 from svmqp.solving.backend import Backend
 from svmqp.solving.options import Options
 from svmqp.solving.registry import get_backend
@@ -60,6 +59,21 @@ class CertifiedEstimator(BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "certificate_")
+
+    def set_params(self, **parameters: Any) -> Self:
+        """Set parameters. One such as ``kernel__gamma`` replaces the kernel by a changed copy."""
+        super().set_params(**self._with_kernels_changed(parameters))
+        return self
+
+    def _with_kernels_changed(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        owners = {name.partition("__")[0] for name in parameters if "__" in name}
+        current = {**self.get_params(deep=False), **parameters} if owners else {}
+        for owner in owners:
+            if isinstance(kernel := current.get(owner), Kernel):
+                own = [name for name in parameters if name.startswith(f"{owner}__")]
+                changes = {name.partition("__")[2]: parameters.pop(name) for name in own}
+                parameters[owner] = kernel.with_params(**changes)
+        return parameters
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's ``locals()`` unchanged, as scikit-learn requires."""
@@ -136,13 +150,6 @@ class CertifiedEstimator(BaseEstimator):  # type: ignore[misc]
 def as_points(X: Any) -> Points:
     """Checked data that no problem needs to copy, since no problem outlives its fit."""
     return Points.of(X, copy=False)
-
-
-def inlier_margins(predictor: Predictor, X: Any) -> Floats:
-    """Decision values that are exactly zero on the boundary, so that rounding picks no side."""
-    values = predictor.decision_function(X)
-    values[np.abs(values) <= 1e-9 * abs(predictor.function.intercept)] = 0.0
-    return values
 
 
 def _is_plain(array: Any, dimensions: int, kinds: str) -> bool:

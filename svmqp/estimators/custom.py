@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,8 +11,8 @@ from sklearn.utils import ClassifierTags, RegressorTags
 from sklearn.utils.metaestimators import available_if
 
 from svmqp.errors import InputError
-from svmqp.estimators.base import CertifiedEstimator, as_points, inlier_margins
-from svmqp.kernels.definitions import Precomputed
+from svmqp.estimators.base import CertifiedEstimator, as_points
+from svmqp.kernels.definitions import Kernel, Precomputed
 from svmqp.modelling.fitted import Predictor
 from svmqp.modelling.problem import Problem
 from svmqp.modelling.targets import row_weights
@@ -65,10 +66,15 @@ class CustomSVM(CertifiedEstimator):
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The estimator's own parameters, and those of ``build``."""
-        return {**self._build_parameters(), **super().get_params(deep)}
+        parameters = {**self._build_parameters(), **super().get_params(deep)}
+        for owner, kernel in list(parameters.items()) if deep else ():
+            if isinstance(kernel, Kernel):
+                parameters |= {f"{owner}__{k}": v for k, v in kernel.get_params().items()}
+        return parameters
 
     def set_params(self, **parameters: Any) -> Self:
         """Set the estimator's own parameters, and those of ``build``."""
+        parameters = self._with_kernels_changed(parameters)
         own = {name: parameters.pop(name) for name in self._get_param_names() if name in parameters}
         super().set_params(**own)
         known = self._keywords()
@@ -147,7 +153,10 @@ class CustomSVM(CertifiedEstimator):
     def _values(self, X: Any) -> Floats:
         points = as_points(self._unlabelled_data(X, reset=False))
         if self.task == "outliers":
-            return inlier_margins(self._predictors[0], points)
+            predictor = self._predictors[0]
+            if predictor.output != "sphere":  # Then rows on the boundary get exactly zero.
+                predictor = replace(predictor, output="inliers")
+            return predictor.decision_function(points)
         columns = [predictor.decision_function(points) for predictor in self._predictors]
         return columns[0] if len(columns) == 1 else np.column_stack(columns)
 

@@ -72,7 +72,9 @@ class KernelMachine(CertifiedEstimator):
         if self._objects is not None:
             return Precomputed()
         if callable(self.kernel) or self.kernel == "sigmoid":  # as_kernel says why not sigmoid.
-            return as_kernel(self.kernel)  # type: ignore[arg-type]
+            names = getattr(self, "feature_names_in_", None)
+            kernel = as_kernel(self.kernel)  # type: ignore[arg-type]
+            return kernel.for_data(matrix, None if names is None else names.tolist())
         if as_choice(self.kernel, "kernel", _KERNELS) in ("linear", "precomputed"):
             return Linear() if self.kernel == "linear" else Precomputed()
         if not isinstance(self.gamma, str):

@@ -11,10 +11,12 @@ from sklearn.linear_model._base import LinearClassifierMixin, SparseCoefMixin
 from svmqp.estimators.base import CertifiedEstimator, as_points
 from svmqp.estimators.crammer_singer import CrammerSinger
 from svmqp.estimators.l1 import L1Problems
+from svmqp.kernels.definitions import Linear
 from svmqp.modelling.families import classification, regression
+from svmqp.modelling.fitted import FittedFunction
 from svmqp.modelling.leaves import Points
 from svmqp.multiclass.solve import MulticlassProblem
-from svmqp.numerics.arrays import Floats, join, times
+from svmqp.numerics.arrays import Floats, join
 from svmqp.numerics.validation import as_choice, as_count, as_number
 from svmqp.solving.backend import Backend
 from svmqp.solving.solution import Solution
@@ -178,4 +180,4 @@ class LinearSVR(RegressorMixin, _LinearModel):  # type: ignore[misc]
     def predict(self, X: Any) -> Floats:
         """The fitted function at each row."""
         matrix = as_points(self._unlabelled_data(X, reset=False)).matrix
-        return times(matrix, self.coef_) + self.intercept_
+        return FittedFunction(Linear(), self.coef_, self.intercept_).values(matrix)

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import OutlierMixin, RegressorMixin
 
-from svmqp.estimators.base import as_points, inlier_margins
+from svmqp.estimators.base import as_points
 from svmqp.estimators.kernel_machine import KernelChoice, KernelMachine
 from svmqp.modelling.families import nu_regression, one_class, regression
 from svmqp.modelling.problem import Problem
@@ -152,7 +152,7 @@ class OneClassSVM(OutlierMixin, _OneFunction):  # type: ignore[misc]
     def decision_function(self, X: Any) -> Floats:
         """A value for each row that is negative for an outlier."""
         X = self._new_data(X)
-        return inlier_margins(self._predictor, X)
+        return self._predictor.decision_function(X)
 
     def score_samples(self, X: Any) -> Floats:
         """``decision_function`` without its offset."""

@@ -23,7 +23,8 @@ def square_gram(matrix: Matrix) -> Floats:
 def symmetric(values: Floats) -> Floats:
     """The mean of a matrix and its transpose, which may differ by rounding only."""
     difference = values - values.T
-    worst = float(difference.max())
+    if np.isnan(worst := float(difference.max())):
+        raise InputError("the kernel's values contain NaN or infinity")
     if worst > 2 * SIX_DIGITS * max(values.max(), -values.min()):
         raise InputError(f"the kernel matrix is not symmetric: K[i, j] − K[j, i] reaches {worst:g}")
     return values if worst == 0 else values - 0.5 * difference

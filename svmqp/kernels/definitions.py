@@ -1,101 +1,49 @@
-"""The kernels. A new one subclasses ``Kernel``."""
+"""The ready-made kernels."""
 
-from abc import ABC, abstractmethod
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Number
-from types import MethodType
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from svmqp.errors import InputError
-from svmqp.numerics.arrays import Floats, Matrix, dense, inner_products, row_squares, take_rows
+from svmqp.kernels.base import Kernel
+from svmqp.kernels.profiles import DistanceKernel, InnerProductKernel
+from svmqp.kernels.tracing import whole_power
+from svmqp.numerics.arrays import Floats, Matrix, dense
 from svmqp.numerics.factors import low_rank_factor
-from svmqp.numerics.maps import Picks
-from svmqp.numerics.points import centred, distinct_rows, find_centre
-from svmqp.numerics.validation import LARGEST_VALUE, as_count, as_finite, as_matrix, as_number
+from svmqp.numerics.validation import as_count, as_finite, as_number
 
-SAFE_EXPONENT = 1e4
-"""While γ‖x‖² is below this, expanding ‖x − z‖² leaves RBF values right to about 1e-12."""
+__all__ = [
+    "RBF",
+    "CallableKernel",
+    "ChiSquared",
+    "Kernel",
+    "KernelLike",
+    "Laplacian",
+    "Linear",
+    "Matern",
+    "Polynomial",
+    "Precomputed",
+    "as_kernel",
+]
 
-
-class Kernel(ABC):
-    """A positive semidefinite function of two points."""
-
-    trusted: ClassVar[bool] = False
-    """Whether it is semidefinite by construction, so that its values need no check."""
-
-    @abstractmethod
-    def values(self, left: Matrix, right: Matrix) -> Floats:
-        """A new array of the kernel between checked rows of ``left`` and of ``right``."""
-
-    def __call__(self, left: Any, right: Any) -> Floats:
-        """The kernel between every row of ``left`` and every row of ``right``."""
-        left, right = as_matrix(left, "left", copy=False), as_matrix(right, "right", copy=False)
-        if left.shape[1] != right.shape[1]:
-            raise InputError(f"left has {left.shape[1]} features, but right has {right.shape[1]}")
-        centre = self.centre(right)
-        return self.values(centred(left, centre), centred(right, centre))
-
-    def diagonal(self, points: Matrix) -> Floats:
-        """``k(x, x)`` for each row."""
-        tiles = (points[start : start + 128] for start in range(0, points.shape[0], 128))
-        return np.concatenate([self.values(tile, tile).diagonal() for tile in tiles])
-
-    def centre(self, points: Matrix) -> Floats | None:
-        """A better origin for these points, if moving them leaves the kernel unchanged."""
-        return None
-
-    def span(self, points: Matrix) -> Matrix:
-        """Columns that span the values which functions of this kernel can take at the points."""
-        return low_rank_factor(self.values(points, points))
-
-    def __init_subclass__(cls) -> None:
-        # What a parent knows about its own values need not hold for a subclass's.
-        source = _defining(cls, "values")
-        for name in ("trusted", "diagonal", "centre", "span"):
-            if not issubclass(_defining(cls, name), source):
-                setattr(cls, name, getattr(Kernel, name))
-
-    def __eq__(self, other: object) -> bool:
-        return type(self) is type(other) and _same(self.__getstate__(), other.__getstate__())
-
-    def __hash__(self) -> int:
-        return hash(type(self))
-
-
-def _defining(cls: type, name: str) -> type:
-    return next(parent for parent in cls.__mro__ if name in vars(parent))
-
-
-def _same(first: Any, second: Any) -> bool:
-    if first is second or type(first) is not type(second):
-        return first is second
-    if isinstance(first, dict):
-        return first.keys() == second.keys() and all(_same(first[k], second[k]) for k in first)
-    if isinstance(first, tuple | list):
-        return len(first) == len(second) and all(map(_same, first, second))
-    if isinstance(first, np.ndarray):
-        return np.array_equal(first, second)
-    return isinstance(first, Kernel | Number | str | MethodType) and bool(first == second)
+_LARGEST_NU = 50.0  # Beyond it the Bessel function overflows, and the kernel is RBF to the eye.
 
 
 @dataclass(frozen=True, eq=False)
-class Linear(Kernel):
+class Linear(InnerProductKernel):
     """``k(x, z) = x·z``."""
 
-    trusted = True
+    trusted = is_linear = True
 
-    def values(self, left: Matrix, right: Matrix) -> Floats:
-        return inner_products(left, right)
-
-    def diagonal(self, points: Matrix) -> Floats:
-        return row_squares(points)
+    def profile(self, product: Any) -> Any:
+        return product
 
 
 @dataclass(frozen=True, eq=False)
-class Polynomial(Kernel):
+class Polynomial(InnerProductKernel):
     """``k(x, z) = (gamma x·z + coef0) ** degree``."""
 
     degree: int = 3
@@ -113,15 +61,8 @@ class Polynomial(Kernel):
                 "indefinite, so no answer could be proved; use coef0 >= 0"
             )
 
-    def values(self, left: Matrix, right: Matrix) -> Floats:
-        return self._of_products(inner_products(left, right))
-
-    def diagonal(self, points: Matrix) -> Floats:
-        with np.errstate(over="ignore"):
-            diagonal = self._of_products(row_squares(points))
-        if diagonal.max() > LARGEST_VALUE:
-            raise InputError(f"{self} overflows on X; scale the features, or lower gamma or degree")
-        return diagonal
+    def profile(self, product: Any) -> Any:
+        return whole_power(product * self.gamma + self.coef0, self.degree)
 
     def span(self, points: Matrix) -> Matrix:
         # The numerical rank of the Gram matrix can fall far short of what the kernel can express.
@@ -131,60 +72,104 @@ class Polynomial(Kernel):
         some /= np.where(reach > 0, reach, 1.0)
         return low_rank_factor(Polynomial(self.degree, 1.0, float(has_constant)).values(some, some))
 
-    def _of_products(self, products: Floats) -> Floats:
-        products *= self.gamma
-        products += self.coef0
-        power = products.copy()
-        for bit in f"{self.degree:b}"[1:]:  # Squaring is many times faster than ``**``.
-            power *= power
-            if bit == "1":
-                power *= products
-        return power
 
+@dataclass(frozen=True, eq=False)
+class _Exponential(DistanceKernel):
+    """``exp(-gamma * distance)``, with one ``gamma`` or one for each feature."""
 
-@dataclass(frozen=True, eq=False, init=False)
-class RBF(Kernel):
-    """``k(x, z) = exp(-gamma ‖x − z‖²)``. Give ``gamma``, or ``sigma`` for γ = 1/(2σ²)."""
-
-    gamma: float
+    gamma: Any = 1.0
     trusted = True
 
-    def __init__(self, gamma: float | None = None, *, sigma: float | None = None) -> None:
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "gamma", _number_or_one_a_feature(self.gamma, "gamma"))
+
+    def feature_weights(self) -> tuple[float, ...] | None:
+        return self.gamma if isinstance(self.gamma, tuple) else None
+
+    def profile(self, distance: Any) -> Any:
+        distance *= -1.0 if isinstance(self.gamma, tuple) else -self.gamma
+        return np.exp(distance, out=distance)
+
+
+class RBF(_Exponential):
+    """``k(x, z) = exp(-gamma ‖x − z‖²)``. Give ``gamma``, or ``sigma`` for γ = 1/(2σ²).
+
+    Either may have one value for each feature.
+    """
+
+    def __init__(self, gamma: Any = None, *, sigma: Any = None) -> None:
         if (gamma is None) == (sigma is None):
             raise InputError("RBF needs exactly one of gamma and sigma")
         if sigma is not None:
-            gamma = 0.5 / as_number(sigma, "sigma", "(0, inf)") / sigma
-        object.__setattr__(self, "gamma", as_number(gamma, "gamma", "(0, inf)"))
+            sigma = np.asarray(_number_or_one_a_feature(sigma, "sigma", zeros=False))
+            with np.errstate(over="ignore"):
+                gamma = 0.5 / sigma / sigma
+        object.__setattr__(self, "gamma", _number_or_one_a_feature(gamma, "gamma"))
 
-    def values(self, left: Matrix, right: Matrix) -> Floats:
-        left_sizes, right_sizes = self.gamma * row_squares(left), self.gamma * row_squares(right)
-        exponents = inner_products(left, right)
-        exponents *= 2 * self.gamma
-        exponents -= left_sizes[:, None]
-        exponents -= right_sizes
-        if min(left_sizes.max(initial=0), right_sizes.max(initial=0)) > SAFE_EXPONENT:
-            self._redo_cancelled(exponents, left, right, left_sizes)
-        # The floor keeps slow subnormal numbers out of later products.
-        return np.exp(exponents.clip(-300.0, 0.0, out=exponents), out=exponents)
 
-    def _redo_cancelled(self, exponents: Floats, left: Matrix, right: Matrix, size: Floats) -> None:
-        """Subtract coordinates for the pairs that are close together and far from the origin."""
-        noticeable = np.where(size > SAFE_EXPONENT, -40 - 1e-12 * size, np.inf)
-        rows, columns = np.nonzero(exponents > noticeable[:, None])
-        step = max(1, (1 << 20) * left.shape[0] // max(left.size, 1))
-        for start in range(0, len(rows), step):
-            i, j = rows[start : start + step], columns[start : start + step]
-            exponents[i, j] = -self.gamma * row_squares(take_rows(left, i) - take_rows(right, j))
+class Laplacian(_Exponential):
+    """``k(x, z) = exp(-gamma ‖x − z‖₁)``. ``gamma`` may have one value for each feature."""
 
-    def diagonal(self, points: Matrix) -> Floats:
-        return np.ones(points.shape[0])
+    metric = "cityblock"
 
-    def centre(self, points: Matrix) -> Floats | None:
-        return find_centre(points)
 
-    def span(self, points: Matrix) -> Matrix:
-        first, position = distinct_rows(points)
-        return Picks(np.ones(len(position)), position, len(first)).sparse()
+class ChiSquared(_Exponential):
+    """``k(x, z) = exp(-gamma Σ (xᵢ − zᵢ)² / (xᵢ + zᵢ))``, for features that are not negative."""
+
+    metric = "chi2"
+
+
+@dataclass(frozen=True, eq=False)
+class Matern(DistanceKernel):
+    """The Matérn kernel of ``‖x − z‖ / length_scale``, which has smoothness ``nu``.
+
+    It is compiled for ν = 0.5, 1.5, 2.5, … and for ν = ∞, the RBF kernel. ``length_scale`` may have
+    one value for each feature.
+    """
+
+    length_scale: Any = 1.0
+    nu: float = 1.5
+    trusted = True
+
+    def __post_init__(self) -> None:
+        scale = _number_or_one_a_feature(self.length_scale, "length_scale", zeros=False)
+        object.__setattr__(self, "length_scale", scale)
+        object.__setattr__(self, "nu", as_number(self.nu, "nu", "(0, inf]"))
+        if _LARGEST_NU < self.nu < math.inf:
+            raise InputError(f"nu must be at most {_LARGEST_NU:g}, or inf, not {self.nu:g}")
+
+    def feature_weights(self) -> tuple[float, ...] | None:
+        is_shared = not isinstance(self.length_scale, tuple)
+        return None if is_shared else tuple(1 / length / length for length in self.length_scale)
+
+    def profile(self, distance: Any) -> Any:
+        nu, length = self.nu, 1.0 if isinstance(self.length_scale, tuple) else self.length_scale
+        if nu == math.inf:
+            return np.exp(distance * (-0.5 / length / length))
+        # Further out it is negligible, and a power of the radius could overflow.
+        radius = np.minimum(np.sqrt(distance) * (math.sqrt(2 * nu) / length), 300.0)
+        if (nu - 0.5).is_integer():  # Rasmussen and Williams (2006), equation 4.16.
+            order, series = int(nu), 1.0
+            for k in reversed(range(order)):
+                series = 1.0 + series * (2 * (order - k) / ((2 * order - k) * (k + 1))) * radius
+            return np.exp(-radius) * series if order else np.exp(-radius)
+        from scipy.special import kv
+
+        with np.errstate(all="ignore"):
+            values = 2 ** (1 - nu) / math.gamma(nu) * radius**nu * kv(nu, radius)
+        return np.where(np.isfinite(values) & (values > 0), values, 1.0)
+
+
+def _number_or_one_a_feature(value: Any, name: str, *, zeros: bool = True) -> Any:
+    """A positive float, or a tuple of them. With ``zeros``, a feature may be switched off."""
+    if isinstance(value, str) or not np.iterable(value):
+        return as_number(value, name, "(0, inf)")
+    values = as_finite(value, name)
+    if values.ndim != 1 or not values.size:
+        raise InputError(f"{name} must be a number or one for each feature, not {value!r}")
+    if values.min() < 0 or (values.max() if zeros else values.min()) == 0:
+        raise InputError(f"{name} must be positive, but contains {values.min():g}")
+    return tuple(values.tolist())
 
 
 @dataclass(frozen=True, eq=False)
@@ -226,6 +211,6 @@ def as_kernel(kernel: KernelLike) -> Kernel:
     indefinite = "the sigmoid kernel is indefinite, so no answer could be proved; "
     raise InputError(
         (indefinite if isinstance(kernel, str) and kernel == "sigmoid" else "")
-        + "kernel must be Linear(), Polynomial(...), RBF(...), Precomputed() or a callable "
-        f"k(A, B), not {kernel!r}"
+        + "kernel must be Linear(), Polynomial(...), RBF(...), another Kernel, Precomputed() or "
+        f"a callable k(A, B), not {kernel!r}"
     )

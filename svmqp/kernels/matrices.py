@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from svmqp.kernels.base import checked_diagonal
 from svmqp.kernels.checks import CHECKED_WHOLE, checked_ridge, square_gram, symmetric
 from svmqp.kernels.definitions import Kernel, Precomputed
 from svmqp.kernels.products import KernelProducts, scaled_both_sides
@@ -15,7 +16,7 @@ from svmqp.kernels.stored import StoredRows
 from svmqp.numerics.arrays import Floats, Indices, Matrix, sample, take_rows
 from svmqp.numerics.factors import low_rank_factor
 from svmqp.numerics.limits import COMPILE_FROM
-from svmqp.numerics.points import centred, distinct_rows, same_entries
+from svmqp.numerics.points import distinct_rows, same_entries
 
 CACHE_BYTES = 400_000_000
 """The most memory that is spent on remembering the values of one kernel matrix."""
@@ -40,20 +41,20 @@ class KernelMatrix:
         self.is_large = self.size > COMPILE_FROM
         self._index: Indices | None = None  # Where a subset's points are in ``_data``.
         self._ridge: Floats | None = None
-        self._checks_blocks = not kernel.trusted and self.size > CHECKED_WHOLE
+        self._is_trusted = kernel.trusted
+        self._checks_blocks = not self._is_trusted and self.size > CHECKED_WHOLE
         self._values: KernelProducts | StoredRows
         self.diagonal: Floats
         everything = np.arange(self.size)
         if isinstance(kernel, Precomputed):
             self._hold(square_gram(points))
         else:
-            moved = centred(points, kernel.centre(points))
-            self._values = KernelProducts(kernel, moved, moved)
-            if kernel.trusted or self._checks_blocks:
-                self.diagonal = kernel.diagonal(moved)
+            self._values = KernelProducts(kernel, points, points)
+            if self._is_trusted or self._checks_blocks:
+                self.diagonal = checked_diagonal(kernel, self._values.left)
             else:  # The check needs every value, so they are kept.
                 self._hold(symmetric(self._values.block(everything, everything)))
-        if not kernel.trusted:
+        if not self._is_trusted:
             some = sample(everything, 1000) if self._checks_blocks else everything
             ridge = checked_ridge(symmetric(self._values.block(some, some)), self.diagonal)
             if ridge.any():
@@ -85,7 +86,7 @@ class KernelMatrix:
     ) -> Floats:
         """The principal block times ``scale`` on both sides, as a new array or in ``out``."""
         at = self._at(points)
-        if self.kernel.trusted:
+        if self._is_trusted:
             return self._values.block(at, at, scale, out)
         values = self.between(points, points, out)
         if self._checks_blocks:
@@ -114,7 +115,7 @@ class KernelMatrix:
 
     def span(self, points: Indices) -> Matrix:
         """Columns that span the values which functions of this kernel can take at the points."""
-        if not self.kernel.trusted:
+        if not self._is_trusted:
             return low_rank_factor(self.block(points))
         return self.kernel.span(take_rows(self._data, self._at(points)))
 
@@ -131,7 +132,7 @@ class KernelMatrix:
 
     def row_source(self, points: Indices, scale: Floats) -> Any:
         """A way for compiled code to compute single rows of ``block``, if that is cheap."""
-        return self._values.row_source(self._at(points), scale) if self.kernel.trusted else None
+        return self._values.row_source(self._at(points), scale) if self._is_trusted else None
 
     def subset(self, points: Indices) -> "KernelMatrix":
         """The matrix of some of the points, such as a fold or a pair of classes.

@@ -1,46 +1,55 @@
 """Kernel values between two sets of points, in tiles of bounded size.
 
-Training and prediction share this. Large jobs on built-in kernels run in compiled loops; the
-choice depends on the data alone, so that results repeat.
+Training and prediction share this. Large jobs run in compiled loops if the kernel's formula can be
+traced; the choice depends on the data alone, so that results repeat.
 """
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.kernels.definitions import RBF, SAFE_EXPONENT, Kernel, Polynomial
+from svmqp.kernels.base import Kernel
+from svmqp.kernels.formulas import ACCURACY, Prepared
+from svmqp.kernels.measures import FeatureSum, Rows
+from svmqp.kernels.tracing import trace
 from svmqp.numerics.arrays import (
+    EPSILON,
     Floats,
     Indices,
     Matrix,
     dense,
     inner_products,
     is_dense,
-    row_squares,
     sample,
-    take_rows,
     times,
 )
 from svmqp.numerics.limits import COMPILE_FROM
-from svmqp.numerics.points import only_features, used_features
 
 if TYPE_CHECKING:
-    from svmqp.kernels.compiled.tiles import TiledLoops
+    from svmqp.kernels.compiled.tiles import Tiles
 
-_TILE_ROWS, _TILE_COLUMNS = 512, 1024
+TILE_ENTRIES = 1 << 19
+"""The most values that NumPy computes at a time."""
+_TILE_ROWS = 512
 _WIDEST_PANEL = 1 << 17
+_SPARSE_BELOW = 0.2  # The density at which compiled rows are quicker without their zeros.
+_MOST_FILL = 20  # Sparse rows may grow this much to have exact distances.
+_STEP_COST, _NUMPY_COST = 5, 200  # A step of a formula, and a value in NumPy, in multiplications.
 
 
 class KernelProducts:
-    """The matrix ``k(left[i], right[j])``, computed a part at a time."""
+    """The matrix ``k(left[i], right[j])``, computed a part at a time.
+
+    ``right`` may be ``Prepared`` already, for use with many left-hand sides.
+    """
 
     def __init__(self, kernel: Kernel, left: Matrix, right: Matrix) -> None:
-        self.kernel, self.left, self.right = kernel, left, right
-        if kernel.trusted and (used := used_features(left, right)) is not None:
-            self.left = only_features(left, used)
-            self.right = self.left if right is left else only_features(right, used)
+        self.kernel = kernel
+        self.right = right if isinstance(right, Prepared) else Prepared(kernel.formula(), right)
+        self.left = self.right if left is right else self.right.alike(left)
 
     def block(
         self,
@@ -50,66 +59,117 @@ class KernelProducts:
         out: Floats | None = None,
     ) -> Floats:
         """A dense block; with ``scale``, a square one multiplied by it on both sides."""
-        if self._loops is not None:
-            direct = out is not None and out.flags.c_contiguous
-            values = out if out is not None and direct else np.empty((len(rows), len(columns)))
-            self._loops.block(rows, columns, scale, values)
-            if out is not None and not direct:
-                out[:] = values
-            return values if out is None else out
-        out = np.empty((len(rows), len(columns))) if out is None else out
-        right = take_rows(self.right, columns)
-        for top in range(0, len(rows), _TILE_COLUMNS):
-            down = slice(top, top + _TILE_COLUMNS)
-            out[down] = self.kernel.values(take_rows(self.left, rows[down]), right)
+        shape = len(rows), len(columns)
+        if self._tiles is None and out is None and shape[0] * shape[1] <= TILE_ENTRIES:
+            return scaled_both_sides(self._values(rows, self._columns(columns)), scale)
+        out = room_for(shape, out)
+        if self._tiles is not None:
+            self._tiles.block(rows, columns, scale, out)
+            return out
+        right, step = self._columns(columns), max(TILE_ENTRIES // max(shape[1], 1), _TILE_ROWS)
+        for top in range(0, len(rows), step):
+            out[top : top + step] = self._values(rows[top : top + step], right)
         return scaled_both_sides(out, scale)
+
+    def rows(self, rows: Indices) -> Floats:
+        """A few whole rows, without a copy of the right-hand points."""
+        return self._values(rows, self.right.sides)
 
     def times(self, rows: Indices, columns: Indices, coefficients: Floats) -> Floats:
         """A block times a vector, or times each column of a matrix."""
-        if self._loops is not None and coefficients.ndim == 1:
-            return self._loops.times(rows, columns, coefficients)
+        if self._tiles is not None:
+            return self._tiles.times(rows, columns, coefficients)
         product = np.zeros((len(rows), *coefficients.shape[1:]))
-        for start in range(0, len(columns), _TILE_COLUMNS):
-            across = slice(start, start + _TILE_COLUMNS)
+        step = TILE_ENTRIES // max(min(len(rows), _TILE_ROWS), 1)
+        for start in range(0, len(columns), step):
+            across = slice(start, start + step)
+            right, part = self._columns(columns[across]), coefficients[across]
             for top in range(0, len(rows), _TILE_ROWS):
-                down = slice(top, top + _TILE_ROWS)
-                tile, part = self.block(rows[down], columns[across]), coefficients[across]
-                product[down] += (
+                tile = self._values(rows[top : top + _TILE_ROWS], right)
+                product[top : top + _TILE_ROWS] += (
                     times(tile, part) if part.ndim == 1 else inner_products(tile, part.T)
                 )
         return product
 
     def row_source(self, points: Indices, scale: Floats) -> Any:
         """A way for compiled code to compute single rows of a scaled square block, or None."""
-        return None if self._loops is None else self._loops.row_source(points, scale)
+        return None if self._tiles is None else self._tiles.row_source(points, scale)
+
+    @property
+    def is_compiled(self) -> bool:
+        """Whether its values come from compiled loops."""
+        return self._tiles is not None
 
     @cached_property
     def cost(self) -> float:
         """Roughly the multiplications that one kernel value takes."""
-        if self._loops is None:
-            return float(200 + self.left.size / self.left.shape[0])
-        return self._loops.cost
+        if self._tiles is None:
+            entries = sum(side.points.size for side in self.left.sides)
+            return float(_NUMPY_COST + entries / self.left.size)
+        return self._tiles.cost
+
+    def _columns(self, columns: Indices) -> list[Rows]:
+        return [side.take(columns) for side in self.right.sides]
+
+    def _values(self, rows: Indices, right: Sequence[Rows]) -> Floats:
+        return self.left.values([side.take(rows) for side in self.left.sides], right, self._exact)
 
     @cached_property
-    def _loops(self) -> "TiledLoops | None":
-        left, right, kernel = self.left, self.right, self.kernel
-        if (
-            left.shape[0] * right.shape[0] <= COMPILE_FROM**2
-            or not (isinstance(kernel, RBF | Polynomial) and kernel.trusted)
-            or (left.shape[1] > _WIDEST_PANEL and not is_dense(left))
-        ):
-            return None
-        squares = (own := row_squares(left)), own if right is left else row_squares(right)
-        reach = kernel.gamma * min(squares[0].max(), squares[1].max())
-        if subtracting := isinstance(kernel, RBF) and bool(reach > SAFE_EXPONENT):
-            if left.shape[0] * left.shape[1] > 20 * left.size:
-                return None
-            left = dense(left)
-        elif is_dense(left) and np.count_nonzero(some := sample(left)) < 0.15 * some.size:
-            left = sp.csr_array(left)
-        from svmqp.kernels.compiled.tiles import TiledLoops
+    def _exact(self) -> list[bool]:
+        return self.left.cancelling(self.right, EPSILON, ACCURACY)
 
-        return TiledLoops(kernel, left, left if right is self.left else right, squares, subtracting)
+    @cached_property
+    def _tiles(self) -> "Tiles | None":
+        is_small = self.left.size * self.right.size <= COMPILE_FROM**2
+        return None if is_small else self._compile(self._exact, np.float64)
+
+    def _compile(self, exact: Sequence[bool], dtype: Any) -> "Tiles | None":
+        """Compiled loops, unless the formula cannot be traced or sparse data is too wide."""
+        formula = self.left.formula
+        measures = [a.measure for a in formula.arguments if isinstance(a.measure, FeatureSum)]
+        traced = len(measures) == len(formula.arguments) and trace(formula.function, len(measures))
+        stored = [
+            _stored_for_loops(side.points, e)
+            for side, e in zip(self.left.sides, exact, strict=True)
+        ]
+        if not traced or any(points is None for points in stored):
+            return None
+        from svmqp.kernels.compiled.sweep import Recipe
+        from svmqp.kernels.compiled.tiles import Side, Tiles
+
+        recipes, left, cost = [], [], float(_STEP_COST * len(traced.steps))
+        for measure, side, points, is_exact in zip(
+            measures, self.left.sides, stored, exact, strict=True
+        ):
+            is_sparse = not is_dense(points)
+            term, term_cost, is_expanded = measure.summand(sparse=is_sparse, exact=is_exact)
+            cost += (term_cost + 3 * is_sparse) * points.size / self.left.size
+            recipes.append(Recipe(term, is_sparse, is_expanded))
+            left.append(Side.of(points, side.sizes, dtype))
+        right = left if self.left is self.right else [Side.of(*s, dtype) for s in self.right.sides]
+        return Tiles(traced, recipes, left, right, cost)
+
+
+def _stored_for_loops(points: Matrix, exact: bool) -> Matrix:
+    """Left-hand points in the storage that suits compiled loops, or None if none does."""
+    if is_dense(points):
+        is_sparse = (
+            not exact and np.count_nonzero(some := sample(points)) < _SPARSE_BELOW * some.size
+        )
+        return sp.csr_array(points) if is_sparse else points
+    if exact:
+        is_affordable = points.shape[0] * points.shape[1] <= _MOST_FILL * points.size
+        return dense(points) if is_affordable else None
+    return points if points.shape[1] <= _WIDEST_PANEL else None
+
+
+def room_for(shape: tuple[int, int], out: Floats | None) -> Floats:
+    """A new array, or ``out`` if compiled code may write a block of this shape to it."""
+    if out is None:
+        return np.empty(shape)
+    if out.shape != shape or out.dtype != np.float64 or (shape[1] > 1 and out.strides[1] != 8):
+        raise ValueError(f"out must be a float64 array of shape {shape} with contiguous rows")
+    return out
 
 
 def scaled_both_sides(values: Floats, scale: Floats | None) -> Floats:

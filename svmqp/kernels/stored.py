@@ -4,7 +4,7 @@ import threading
 
 import numpy as np
 
-from svmqp.kernels.products import KernelProducts, scaled_both_sides
+from svmqp.kernels.products import KernelProducts, room_for, scaled_both_sides
 from svmqp.numerics.arrays import Floats, Indices, inner_products, times
 from svmqp.numerics.limits import COMPILE_FROM
 
@@ -20,7 +20,7 @@ class StoredRows:
 
     def __init__(self, products: KernelProducts, points: Indices, most: int) -> None:
         self._products, self._points, size = products, points, len(points)
-        self._column = np.zeros(products.left.shape[0], np.intp)
+        self._column = np.zeros(products.left.size, np.intp)
         self._column[points] = np.arange(size)
         self._slot, self._filled = np.full(len(self._column), -1), 0
         self._rows, self._lock = np.empty((min(size, most), size)), threading.Lock()
@@ -96,7 +96,7 @@ def _entries(
     values: Floats, rows: Indices, columns: Indices, scale: Floats | None, out: Floats | None
 ) -> Floats:
     """``values[rows][:, columns]``, optionally scaled on both sides, with no copy of long rows."""
-    out = np.empty((len(rows), len(columns))) if out is None else out
+    out = room_for((len(rows), len(columns)), out)
     if values.shape[1] <= COMPILE_FROM:
         values.take(rows, axis=0).take(columns, axis=1, out=out, mode="clip")
         return scaled_both_sides(out, scale)

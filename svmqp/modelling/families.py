@@ -168,12 +168,13 @@ def svdd(
     # A ball does not care where the origin is, but the squares below would cancel far from it.
     origin = find_centre(points.matrix) if f.space.is_linear else None
     points = points.seen_from(origin)
+    values = f(points)
     if isinstance(f.kernel, Precomputed):
         own = np.resize(points.matrix.diagonal(), len(points))
     else:
         own = f.kernel.diagonal(points.matrix)
     # With f = ⟨c, φ⟩ + b and R² = ‖c‖² + 2b, the distance beyond the ball is k(x, x) − 2f(x).
-    fixed, per_C = squared_norm(f) + 2 * f.b, hinge(2 * f(points), own, weights=weights)
+    fixed, per_C = squared_norm(f) + 2 * f.b, hinge(2 * values, own, weights=weights)
     least = 1 / _total(weights, len(points))
     f = f if origin is None else MovedBall(f, origin)
     task = Task(f, "sphere", origin=origin, fixed=fixed, per_C=per_C, least_C=least)

@@ -1,22 +1,21 @@
 """Functions once they are known, and what their values mean to a user."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
 from svmqp.errors import InputError
-from svmqp.kernels.definitions import Kernel, Linear, Precomputed
-from svmqp.kernels.products import KernelProducts
+from svmqp.kernels.definitions import Kernel, Precomputed
+from svmqp.kernels.expansion import Expansion, HasExpansion
 from svmqp.modelling.leaves import Points
-from svmqp.numerics.arrays import Floats, Matrix, dot, times
+from svmqp.numerics.arrays import Floats, Matrix, dot
 from svmqp.numerics.points import centred
-
-_PREDICTION_ROWS = 1 << 16
 
 
 @dataclass(frozen=True, eq=False)
-class FittedFunction:
+class FittedFunction(HasExpansion):
     """``Σⱼ coefficientsⱼ k(x − centre, pointsⱼ − centre) + intercept``.
 
     A linear function keeps no points, and its coefficients are its weights. A precomputed kernel
@@ -39,7 +38,7 @@ class FittedFunction:
     @property
     def b(self) -> Any:
         """The intercept in the user's coordinates."""
-        if self.centre is None or not isinstance(self.kernel, Linear):
+        if self.centre is None or not self.kernel.is_linear:
             return self.intercept
         if self.coefficients.ndim > 1:
             return self.intercept - self.centre @ self.coefficients
@@ -57,20 +56,14 @@ class FittedFunction:
 
     def values(self, matrix: Matrix) -> Floats:
         """The function at each row of a checked matrix, in bounded memory."""
-        support = None if self.points is None else centred(self.points, self.centre)
-        values = np.full((matrix.shape[0], *np.shape(self.intercept)), self.intercept)
-        for start in range(0, len(values) if len(self.coefficients) else 0, _PREDICTION_ROWS):
-            rows = slice(start, start + _PREDICTION_ROWS)
-            some = centred(matrix[rows] if len(values) > _PREDICTION_ROWS else matrix, self.centre)
-            if support is None and self.coefficients.ndim > 1:
-                values[rows] += some @ self.coefficients
-            elif support is None:
-                values[rows] += times(some, self.coefficients)
-            else:
-                everything = np.arange(some.shape[0]), np.arange(support.shape[0])
-                products = KernelProducts(self.kernel, some, support)
-                values[rows] += products.times(*everything, self.coefficients)
-        return values
+        values: Floats = self.expansion.read(matrix, lambda some: self.expansion.values(some).T)
+        return values if self.coefficients.ndim > 1 else values[:, 0]
+
+    @cached_property
+    def expansion(self) -> Expansion:
+        """The function, made ready to be evaluated."""
+        coefficients, intercepts = np.atleast_2d(self.coefficients.T), np.atleast_1d(self.intercept)
+        return Expansion(self.kernel, coefficients, intercepts, self.points, centre=self.centre)
 
 
 Output = Literal["none", "classes", "values", "inliers", "sphere"]
@@ -104,32 +97,35 @@ class Predictor:
 
     @property
     def _ball_origin(self) -> Floats | None:
-        is_moved = self.output == "sphere" and isinstance(self.function.kernel, Linear)
+        is_moved = self.output == "sphere" and self.function.kernel.is_linear
         return self.function.centre if is_moved else None
 
     def decision_function(self, X: Any) -> Floats:
-        """The decision value of each row."""
-        return self._decide(X)[0]
-
-    def predict(self, X: Any) -> Any:
-        """A label, a value, or +1 for an inlier and −1 for an outlier, for each row."""
-        if self.output == "none":
-            raise InputError("a hand-written problem has no labels; use decision_function(X)")
-        decision, size = self._decide(X)
-        if self.output == "classes":
-            return self.classes[(decision > 0).astype(np.intp)]
-        # Support vectors lie on the boundary, up to rounding, and are inliers.
-        return decision if self.output == "values" else np.where(decision >= -1e-9 * size, 1, -1)
-
-    def _decide(self, X: Any) -> tuple[Floats, Floats | float]:
+        """The decision value of each row. Where its sign is read, rounding error is 0."""
         function = self.function
         if self.output == "sphere" and isinstance(function.kernel, Precomputed):
             raise InputError(
                 "SVDD needs k(x, x) for each new row, which a precomputed kernel does not give; "
                 "pass the kernel as a callable"
             )
-        values = function.values(matrix := function.checked(X))
+        if self.output in ("none", "values"):
+            return function.values(function.checked(X))
+        values: Floats = function.expansion.read(function.checked(X), self._decisions)
+        return values
+
+    def predict(self, X: Any) -> Any:
+        """A label, a value, or +1 for an inlier and −1 for an outlier, for each row."""
+        if self.output == "none":
+            raise InputError("a hand-written problem has no labels; use decision_function(X)")
+        decision = self.decision_function(X)
+        if self.output == "classes":
+            return self.classes[(decision > 0).astype(np.intp)]
+        # Support vectors lie on the boundary, and are inliers.
+        return decision if self.output == "values" else np.where(decision >= 0, 1, -1)
+
+    def _decisions(self, matrix: Matrix) -> Any:
+        function = self.function
         if self.output != "sphere":
-            return values, abs(function.intercept)
+            return function.expansion.decisions(matrix)[0]
         own = function.kernel.diagonal(centred(matrix, function.centre))
-        return 2 * values - own, own + abs(function.intercept)
+        return 2 * function.expansion.decisions(matrix, 0.5 * own)[0]

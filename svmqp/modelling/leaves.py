@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from svmqp.errors import InputError
-from svmqp.kernels.definitions import Kernel, Linear
+from svmqp.kernels.definitions import Kernel
 from svmqp.numerics.arrays import Floats, Matrix, is_dense, sample
 from svmqp.numerics.points import centred
 from svmqp.numerics.validation import as_matrix
@@ -46,7 +46,7 @@ class FunctionSpace:
         self, kernel: Kernel, intercept: str, name: str | None, handle: Any, outputs: int | None
     ) -> None:
         self.kernel, self.intercept, self.name, self.handle = kernel, intercept, name, handle
-        self.is_linear, self.outputs = isinstance(kernel, Linear), outputs
+        self.is_linear, self.outputs = kernel.is_linear, outputs
         self.columns: tuple[Any, ...] | None = None
         self.weights = Unknown(None, "w", self, columns=outputs)
         self.bias = Unknown(self.output_count, "b", self, is_scalar=outputs is None)
@@ -67,6 +67,7 @@ class FunctionSpace:
             self.weights.size = points.matrix.shape[1] * self.output_count
         points = points.aligned(self.features, self.columns)
         self.columns = self.columns or points.columns
+        self.kernel = self.kernel.for_data(points.matrix, self.columns)
         return points
 
 

@@ -2,26 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
-from itertools import pairwise
+from functools import cache, cached_property
 from typing import Any, Literal
 
 import numpy as np
 import scipy.sparse as sp
 
 from svmqp.kernels.definitions import Kernel
-from svmqp.kernels.products import KernelProducts
+from svmqp.kernels.expansion import Expansion, HasExpansion
 from svmqp.modelling.leaves import Points
-from svmqp.numerics.arrays import Floats, Indices, Matrix, inner_products
-from svmqp.numerics.points import centred
+from svmqp.numerics.arrays import Floats, Indices, Matrix
 
 Strategy = Literal["ovo", "ovr"]
-_Products = Callable[[slice, slice, Floats], Floats]
-_CHUNK_ENTRIES = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
-class MulticlassPredictor:
+class MulticlassPredictor(HasExpansion):
     """All that prediction needs, as arrays, a kernel and plain values.
 
     Attributes:
@@ -91,42 +87,16 @@ class MulticlassPredictor:
     def _read(self, X: Any, reading: Callable[[Floats], Any]) -> Floats:
         """Join the readings of the models' values, which exist for a few rows at a time."""
         matrix = Points.of(X, copy=False).aligned(self.width, self.columns).matrix
-        products, total = self._products(matrix), matrix.shape[0]
-        step = max(128, _CHUNK_ENTRIES // len(self.intercepts))
-        chunks = (slice(start, min(start + step, total)) for start in range(0, total, step))
-        return np.concatenate([reading(self._values(products, rows)) for rows in chunks])
+        joined: Floats = self.expansion.read(
+            matrix, lambda some: reading(self.expansion.decisions(some))
+        )
+        return joined
 
-    def _values(self, products: _Products, rows: slice) -> Floats:
-        if self.counts is None or len(self.classes) == 2:
-            everything = slice(0, self.coefficients.shape[1])
-            return products(rows, everything, self.coefficients) + self.intercepts[:, None]
-        values = self.intercepts[:, None].repeat(rows.stop - rows.start, axis=1)
-        ends = pairwise([0, *np.cumsum(self.counts).tolist()])
-        for models, (start, stop) in zip(models_of_classes(len(self.classes)), ends, strict=True):
-            values[models] += products(rows, slice(start, stop), self.coefficients[:, start:stop])
-        return values
-
-    def _products(self, matrix: Matrix) -> _Products:
-        """A function that gives ``coefficients @ k(some support vectors, some rows)``."""
-        if self.points is None or not self.points.shape[0]:
-
-            def given(rows: slice, some: slice, coefficients: Floats) -> Floats:
-                values = matrix if rows.stop - rows.start == matrix.shape[0] else matrix[rows]
-                if self.support is not None or self.points is not None:
-                    values = values[:, some if self.support is None else self.support[some]]
-                return inner_products(coefficients, values)
-
-            return given
-        centre = self.kernel.centre(self.points)
-        kernel = KernelProducts(self.kernel, centred(matrix, centre), centred(self.points, centre))
-
-        def computed(rows: slice, some: slice, coefficients: Floats) -> Floats:
-            block = np.arange(rows.start, rows.stop), np.arange(some.start, some.stop)
-            if len(coefficients) == 1:
-                return kernel.times(*block, coefficients[0])[None, :]
-            return kernel.times(*block, np.ascontiguousarray(coefficients).T).T
-
-        return computed
+    @cached_property
+    def expansion(self) -> Expansion:
+        """The models, made ready to be evaluated."""
+        parts = self.kernel, self.coefficients, self.intercepts, self.points
+        return Expansion(*parts, support=self.support, counts=self.counts)
 
 
 @cache

@@ -8,7 +8,7 @@ import numpy as np
 
 from svmqp.batch.members import Batch, Family, Subset
 from svmqp.errors import InputError, SvmqpError, TooLargeError
-from svmqp.kernels.definitions import KernelLike, Linear, Precomputed, as_kernel
+from svmqp.kernels.definitions import KernelLike, Precomputed, as_kernel
 from svmqp.kernels.matrices import GramCache, KernelMatrix
 from svmqp.modelling.leaves import Points
 from svmqp.modelling.voting import Strategy
@@ -49,6 +49,7 @@ class MulticlassProblem:
         as_choice(strategy, "strategy", ("ovo", "ovr"))
         self.family, self.kernel, self.strategy = family, as_kernel(kernel), strategy
         self.points = Points.of(X, copy=False)
+        self.kernel = self.kernel.for_data(self.points.matrix, self.points.columns)
         self.labels = Labels.of(y, len(self.points), sample_weight, class_weight)
         if isinstance(self.kernel, Precomputed) and len(set(shape := self.points.matrix.shape)) > 1:
             raise InputError(f"a precomputed kernel must be square, but X has shape {shape}")
@@ -110,7 +111,9 @@ class MulticlassProblem:
     ) -> Batch:
         """A subset for each pair of classes, with a variant for each line of ``weights``."""
         whole = None
-        if len(self.sides) > 1 and not isinstance(self.kernel, Linear | Precomputed):
+        if len(self.sides) > 1 and not (
+            self.kernel.is_linear or isinstance(self.kernel, Precomputed)
+        ):
             whole = GramCache().matrix(KernelMatrix(self.kernel, self.points.matrix))
 
         def subset(model: int) -> Subset:

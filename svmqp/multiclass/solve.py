@@ -9,7 +9,7 @@ import numpy as np
 from svmqp.batch.members import Batch, Fits, Subset, without_data
 from svmqp.batch.solve import Progress, solve_batch
 from svmqp.errors import InputError, SvmqpError
-from svmqp.kernels.definitions import Linear, Precomputed
+from svmqp.kernels.definitions import Precomputed
 from svmqp.modelling.coupling import Sigmoids
 from svmqp.modelling.families import regression
 from svmqp.modelling.voting import MulticlassPredictor
@@ -155,7 +155,7 @@ class _Collector:
         self._weights = None
         # Many pairs on wide sparse data are smaller as support vectors than as weights.
         as_weights = models * matrix.shape[1] <= max(_ALWAYS_WEIGHTS, matrix.size)
-        if isinstance(problem.kernel, Linear) and (as_weights or models <= classes):
+        if problem.kernel.is_linear and (as_weights or models <= classes):
             require_memory(8.0 * models * matrix.shape[1], f"the weights of {models:,} models")
             self._weights = np.zeros((models, matrix.shape[1]))
 

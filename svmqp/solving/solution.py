@@ -11,7 +11,6 @@ import numpy as np
 from svmqp.errors import InputError
 from svmqp.files.archive import reading_archive
 from svmqp.files.atomic import FilePath
-from svmqp.kernels.definitions import Linear
 from svmqp.modelling.affine import Affine
 from svmqp.modelling.evaluation import Evaluator
 from svmqp.modelling.expressions import Constraint, Expression
@@ -121,7 +120,7 @@ class Solution:
     def w(self) -> Floats:
         """The weights of a linear model."""
         function = self._predictor().function
-        if not isinstance(function.kernel, Linear):
+        if not function.kernel.is_linear:
             raise _Unavailable(f"w exists only for a linear kernel, not {function.kernel}")
         return self._predictor().w
 
@@ -180,7 +179,7 @@ class Solution:
                 "a model with several functions or outputs, or none, cannot be saved; "
                 "pickle the solution"
             )
-        alpha = None if isinstance(self.predictor.function.kernel, Linear) else self.alpha
+        alpha = None if self.predictor.function.kernel.is_linear else self.alpha
         return Model(self.predictor, self.report(), alpha=alpha)
 
     def _predictor(self) -> Predictor:

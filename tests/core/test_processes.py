@@ -107,11 +107,12 @@ def test_compiled_code_runs_where_no_cache_can_be_written():
             raise PermissionError
 
         caching._CacheLocator.ensure_cache_path = read_only
-        from svmqp.kernels.compiled.stored_loops import combine_rows
+        import scipy.sparse
+        from svmqp.rows.design import Design
 
-        print(combine_rows(np.eye(2), np.array([1]), np.array([3.0])))
+        print(Design.of(scipy.sparse.csr_array(np.tile([0.0, 1], (700, 1)))).gram(np.ones(700))[1])
     """
-    assert python(code) == "[0. 3.]"
+    assert python(code) == "[  0. 700.]"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs an address space limit")

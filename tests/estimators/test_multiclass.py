@@ -8,7 +8,7 @@ from sklearn import svm
 from sklearn.datasets import make_blobs
 
 import svmqp as sq
-from svmqp.modelling import voting
+from svmqp.kernels import expansion
 from svmqp.multiclass import solve as multiclass
 from svmqp.multiclass.solve import MulticlassProblem, solve_multiclass
 from svmqp.numerics import threads
@@ -23,7 +23,7 @@ RBF = sq.RBF(0.05)
     [(RBF, {"gamma": 0.05}), (RBF.__call__, {"gamma": 0.05}), (None, {"kernel": "linear"})],
 )
 def test_one_vs_one_equals_libsvm(kernel, theirs, monkeypatch):
-    monkeypatch.setattr(voting, "_CHUNK_ENTRIES", 1)
+    monkeypatch.setattr(expansion, "_CHUNK_VALUES", 1)
     solution = solve_multiclass(MulticlassProblem(sq.classification, X, y, kernel=kernel))
     libsvm = svm.SVC(tol=1e-9, **theirs).fit(X, y)
     assert solution.status == "optimal"

@@ -20,7 +20,6 @@ from svmqp.kernels.compiled.target import VECTOR_BYTES
 __all__ = [
     "WIDTH",
     "compiled",
-    "exp",
     "inlined",
     "largest",
     "load",
@@ -35,7 +34,6 @@ WIDTH = 32 if VECTOR_BYTES == 64 else 8
 """Lanes in a vector: four registers with AVX-512, so that their latencies overlap."""
 
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
-_INTEGERS = ir.VectorType(ir.IntType(64), WIDTH)
 
 
 class _LanesType(types.Type):  # type: ignore[misc]
@@ -99,11 +97,6 @@ def _choose(builder: Any, a: Any, b: Any, if_greater: Any, otherwise: Any) -> An
     return builder.select(builder.fcmp_ordered(">", a, b), if_greater, otherwise)
 
 
-def _exponent_from_low_bits(builder: Any, a: Any) -> Any:
-    shifted = builder.shl(builder.bitcast(a, _INTEGERS), _INTEGERS([52] * WIDTH))
-    return builder.bitcast(shifted, _VECTOR)
-
-
 load = intrinsic(_load)
 """``load(array, offset)``: the ``WIDTH`` values from a flat offset on. Bounds are not checked."""
 store = intrinsic(_store)
@@ -116,7 +109,6 @@ total = _operation(lambda b, a: _reduce(b, "fadd", ir.DoubleType()(0.0), a), typ
 """``total(lanes)``: the sum of the lanes."""
 largest = _operation(lambda builder, a: _reduce(builder, "fmax", a), types.float64)
 """``largest(lanes)``: the greatest lane."""
-_power_of_two = _operation(_exponent_from_low_bits)
 
 
 def _define(symbol: Any, emit: Callable[[Any, Any, Any], Any]) -> None:
@@ -134,24 +126,3 @@ _define(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=("contract"
 _define(operator.truediv, lambda builder, a, b: builder.fdiv(a, b))
 _define(max, lambda builder, a, b: _choose(builder, a, b, a, b))
 _define(min, lambda builder, a, b: _choose(builder, a, b, b, a))
-
-_ROUNDER = 1.5 * 2.0**52 + 1023  # Adding it leaves a rounded, biased exponent in the low bits.
-_LOG2_E = 1.4426950408889634
-_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
-NEGLIGIBLE_EXPONENT = -300.0
-"""Lower exponents are raised to this, which keeps slow subnormal numbers out of later products."""
-
-
-@inlined
-def exp(x: Any) -> Any:
-    """``e**x`` in each lane for ``x <= 0``, to two units in the last place."""
-    x = max(x, NEGLIGIBLE_EXPONENT)
-    biased = x * _LOG2_E + _ROUNDER
-    whole = biased - _ROUNDER
-    r = x - whole * _LN2_HIGH - whole * _LN2_LOW
-    # The Taylor series on |r| <= ln(2)/2.
-    series = r * (1 / 479001600) + 1 / 39916800
-    series = ((series * r + 1 / 3628800) * r + 1 / 362880) * r + 1 / 40320
-    series = ((series * r + 1 / 5040) * r + 1 / 720) * r + 1 / 120
-    series = ((series * r + 1 / 24) * r + 1 / 6) * r + 1 / 2
-    return ((series * r + 1.0) * r + 1.0) * _power_of_two(biased)

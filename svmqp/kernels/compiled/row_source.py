@@ -1,24 +1,38 @@
-"""Single rows of a kernel matrix, for a solver that is compiled itself."""
+"""Single rows of a kernel matrix, for a solver that Numba compiles.
+
+A row source holds the address of a compiled sweep, that of its scratch memory, and then its table.
+So the solver's own code is the same for every kernel.
+"""
 
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
-from svmqp.kernels.compiled.lanes import inlined
-from svmqp.kernels.compiled.tiles import against_batch
-from svmqp.numerics.arrays import flat_rows
-
-NO_ROW_SOURCE = (
-    (flat_rows(np.zeros((0, 1))), np.zeros(0), np.zeros(0, np.intp), np.zeros(0)),
-    (np.zeros(0),) * 4,
-    (0, 0.0, 0.0, 0),
-)
+NO_ROW_SOURCE = np.zeros(0, np.int64)
 """A row source of the right type for compiled code that already has every row."""
 
 
-@inlined
-def compute_row(source: Any, row: int, out: Any, start: int) -> None:
-    """Write one row of the block that a ``row_source`` stands for, from ``out[start]`` on."""
-    left, batch, kernel = source
-    size = len(left[2])
-    against_batch(left, row, row + 1, batch, size, kernel, out[start:], size)
+def _compute_row(_: Any, source: Any, row: Any, out: Any, start: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        integer = ir.IntType(64)
+        table = context.make_array(signature.args[0])(context, builder, values[0]).data
+        entries = context.make_array(signature.args[2])(context, builder, values[2]).data
+        address, scratch = (builder.load(builder.gep(table, [integer(at)])) for at in (0, 1))
+        parameters = [
+            builder.ptrtoint(builder.gep(table, [integer(2)]), integer),
+            values[1],
+            builder.add(values[1], integer(1)),
+            builder.ptrtoint(builder.gep(entries, [values[3]]), integer),
+            scratch,
+        ]
+        sweep = ir.FunctionType(ir.VoidType(), [integer] * len(parameters))
+        builder.call(builder.inttoptr(address, sweep.as_pointer()), parameters)
+
+    return types.void(source, types.int64, out, types.int64), generate
+
+
+compute_row = intrinsic(_compute_row)
+"""``compute_row(source, row, out, start)``: write a row of the block from ``out[start]`` on."""

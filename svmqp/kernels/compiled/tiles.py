@@ -1,288 +1,185 @@
-"""Compiled kernel products: inner products, the kernel and the sum, fused in registers.
+"""Kernel products by the compiled sweep, in batches of columns and on all cores."""
 
-The right-hand points are transposed into panels of ``WIDTH`` points. A left-hand row times a
-panel is then one vector multiply-add for each of the row's entries, dense or sparse.
-"""
-
-from typing import Any
+import weakref
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from svmqp.kernels.compiled.lanes import (
-    WIDTH,
-    compiled,
-    exp,
-    inlined,
-    largest,
-    load,
-    splat,
-    store,
-    total,
+from svmqp.kernels.compiled.assembler import aligned, as_integer
+from svmqp.kernels.compiled.sweep import (
+    TILE_ROWS,
+    Job,
+    Operands,
+    Recipe,
+    pack,
+    panel_width,
+    scratch_size,
+    sweep,
 )
-from svmqp.kernels.definitions import RBF, Polynomial
-from svmqp.numerics.arrays import Floats, Indices, Matrix, flat_rows, is_dense, plain_array
+from svmqp.kernels.tracing import Trace
+from svmqp.numerics.arrays import Floats, Indices, Matrix, flat_rows, plain_array
 from svmqp.numerics.threads import run_in_slices
 
-_PANEL_ENTRIES = 1 << 15  # A quarter megabyte of panels stays in a core's own cache.
-_ROW_SOURCE_ENTRIES = 1 << 18
-_SLICE_WORK = 4e6
-_BELOW_ROUNDING = -50.0
+_CHUNK_BYTES = 1 << 19  # Panels that stay in a core's own cache.
+_BATCH_BYTES = 1 << 22  # Panels that are packed at a time.
+_ROW_SOURCE_BYTES = 1 << 21
+_LEAST_WORK, _MOST_WORK = 4e6, 5e8  # Multiplications that repay a thread, and that hold up Ctrl-C.
+_DEAR = 100  # The cost of a value at which writing it to a transposed place hardly counts.
+_EVERYWHERE = 1 << 60
 
 
-class TiledLoops:
-    """``KernelProducts`` for RBF and polynomial kernels, on all cores.
+class Side(NamedTuple):
+    """Points for one argument of a formula, as flat arrays of the working precision."""
 
-    With ``subtracting``, dense RBF distances come from differences. That takes twice as long as
-    expanding the square, which cancels for points far from the origin.
+    entries: NDArray[Any]
+    indices: NDArray[Any]
+    starts: Indices
+    sizes: NDArray[Any]
+    features: int
+
+    @classmethod
+    def of(cls, points: Matrix, sizes: Floats, dtype: Any = np.float64) -> "Side":
+        """Dense or sparse points with their sizes."""
+        entries, indices, starts = flat_rows(points)
+        entries, sizes = plain_array(entries, dtype), plain_array(sizes, dtype)
+        return cls(entries, indices, starts, sizes, points.shape[1])
+
+
+class Tiles:
+    """A traced formula between two sets of points, in the precision that they have.
+
+    ``cost`` is roughly the multiplications that one value takes.
     """
 
     def __init__(
         self,
-        kernel: RBF | Polynomial,
-        left: Matrix,
-        right: Matrix,
-        squares: tuple[Floats, Floats],
-        subtracting: bool,
+        formula: Trace,
+        recipes: Sequence[Recipe],
+        left: Sequence[Side],
+        right: Sequence[Side],
+        cost: float,
     ) -> None:
-        self._left, self._features = flat_rows(left), left.shape[1]
-        self._right = self._left if right is left else flat_rows(right)
-        self.cost: float = 20 + left.size / left.shape[0] * (2 - is_dense(left) + subtracting)
-        # Both kernels are a function of gain * x·z + left shift + right shift.
-        degree = kernel.degree if isinstance(kernel, Polynomial) else 0
-        gain, decay = (
-            (1.0, kernel.gamma) if subtracting else (kernel.gamma * (2 - bool(degree)), 0.0)
-        )
-        self._kernel = (self._features, gain, decay, degree)
-        self._shifts = np.zeros(left.shape[0]), np.zeros(right.shape[0])
-        if isinstance(kernel, Polynomial):
-            self._shifts[0][:] = kernel.coef0
-        elif not subtracting:
-            self._shifts = -kernel.gamma * squares[0], -kernel.gamma * squares[1]
+        self._left, self._right, self.cost = left, right, cost
+        self._dtype = dtype = left[0].entries.dtype
+        self._sweep = sweep(tuple(recipes), formula.steps, dtype)
+        self._constants, self._width = np.array(formula.constants, dtype), panel_width(dtype)
+        self._column_bytes = dtype.itemsize * sum(side.features + 2 for side in right)
 
-    def block(self, rows: Indices, columns: Indices, scale: Floats | None, out: Floats) -> None:
-        """Write a dense block, optionally scaled on both sides."""
+    def block(self, rows: Indices, columns: Indices, scale: Floats | None, out: Any) -> None:
+        """Write a block into rows that are each contiguous, optionally scaled on both sides."""
+        if not out.size:
+            return
+        stride, is_dear = out.strides[0] // out.itemsize, self.cost > _DEAR
+        symmetric = is_dear and rows is columns and self._left is self._right
+        # Packing a point costs as much as using it some dozens of times.
+        turned = is_dear and len(rows) < len(columns) and self._left is self._right
+        rows, columns = (columns, rows) if turned else (rows, columns)
         row_scale = np.ones(len(rows)) if scale is None else scale
-        column_scale, flat = np.ones(len(columns)) if scale is None else scale, out.reshape(-1)
-
-        def task(start: int, stop: int) -> None:
-            some = slice(start, stop)
-            self._run(
-                rows, row_scale, columns[some], column_scale[some], flat[start:], len(columns)
-            )
-
-        step = self._step(len(columns), len(rows), 2 * WIDTH)
-        run_in_slices(task, len(columns), step)
+        for some, panels in self._batches(columns):
+            job = self._job(rows, some, np.ones(len(columns)) if scale is None else scale, 0)
+            job = job._replace(row_scale=plain_array(row_scale, self._dtype), stride=stride)
+            if symmetric or turned:
+                job = job._replace(mirror=out[some], mirror_stride=stride)
+            if symmetric:
+                job = job._replace(reach=-some.start)
+            self._run(job, panels, None if turned else out[:, some], some.start * symmetric)
 
     def times(self, rows: Indices, columns: Indices, coefficients: Floats) -> Floats:
-        """A block times a vector."""
-        product = np.zeros(len(rows))
+        """A block times a vector, or times each column of a matrix."""
+        product = np.zeros((len(rows), *coefficients.shape[1:]))
+        if not (product.size and len(columns)):
+            return product
+        outputs = product.size // len(rows)
+        # A power of two brings any coefficients within the range of float32, exactly.
+        exponent = np.frexp(np.abs(coefficients).max())[1]
+        weights = np.ldexp(coefficients.T, -exponent)
+        for some, panels in self._batches(columns):
+            self._run(self._job(rows, some, weights, outputs), panels, product, 0)
+        return np.ldexp(product, exponent, out=product)
+
+    def row_source(self, points: Indices, scale: Floats) -> NDArray[np.int64] | None:
+        """What ``compute_row`` needs for a square block, unless its points overflow the cache."""
+        if len(points) * self._column_bytes > _ROW_SOURCE_BYTES:
+            return None
+        panels = self._empty_panels(len(points))
+        self._fill(panels, points)
+        job = self._job(points, slice(0, len(points)), scale, 0)
+        fields = [self._sweep.address, self._scratch(0), *job._replace(row_scale=job.weights)]
+        return _table([*fields, *(field for operands in panels for field in operands)], self)
+
+    def _job(self, rows: Indices, some: slice, weights: Floats, outputs: int) -> Job:
+        count = some.stop - some.start
+        lines = aligned(max(outputs, 1) * self._padded(count), self._dtype, zeroed=True)
+        lines.reshape(max(outputs, 1), -1)[:, :count] = weights[..., some]
+        per_column = self._column_bytes + outputs * self._dtype.itemsize
+        return Job(
+            plain_array(rows, np.intp),
+            count,
+            max(_CHUNK_BYTES // per_column // self._width, 1) * self._width,
+            self._constants,
+            outputs,
+            lines,
+            row_scale=None,
+            stride=outputs,
+            mirror=None,
+            mirror_stride=0,
+            reach=_EVERYWHERE,
+        )
+
+    def _run(self, job: Job, panels: Sequence[Operands], out: Any, first: int) -> None:
+        """Sweep the job's rows from ``first`` on."""
+        table = _table([*job, *(field for operands in panels for field in operands)])
+        count, per_row = len(job.rows) - first, job.columns * (self.cost + job.outputs)
 
         def task(start: int, stop: int) -> None:
-            some = slice(start, stop)
-            self._run(rows[some], product[some], columns, coefficients, product[some], 0)
+            lines = None if out is None else out[first + start :]
+            self._sweep(table, first + start, first + stop, lines, self._scratch(job.outputs))
 
-        # Each slice packs all the panels, so it needs enough rows to repay that.
-        run_in_slices(task, len(rows), self._step(len(rows), len(columns), 512))
-        return product
+        work = count * per_row
+        slices = max(int(min(work / _LEAST_WORK, max(8, work / _MOST_WORK))) & ~1, 1)
+        run_in_slices(task, count, (count // (slices * TILE_ROWS) + 1) * TILE_ROWS)
 
-    def _step(self, length: int, across: int, least: int) -> int:
-        """How much of ``length`` a slice takes: enough to repay a thread, and brief for Ctrl-C."""
-        work = length * across * self.cost
-        slices = min(work / _SLICE_WORK, max(8, work / 5e8), max(2, length / least))
-        return 2 * WIDTH * (length // (2 * WIDTH * max(int(slices) & ~1, 1)) + 1)
+    def _batches(self, columns: Indices) -> Iterator[tuple[slice, list[Operands]]]:
+        """Slices of the columns, each with its points packed into the same panels."""
+        size = max(_BATCH_BYTES // self._column_bytes // self._width, 1) * self._width
+        panels = self._empty_panels(min(size, len(columns)))
+        for start in range(0, len(columns), size):
+            some = slice(start, min(start + size, len(columns)))
+            self._fill(panels, columns[some])
+            yield some, panels
+            if some.stop < len(columns):
+                self._fill(panels, columns[some], keep=False)
 
-    def _run(
-        self,
-        rows: Indices,
-        row_scale: Floats,
-        columns: Indices,
-        column_scale: Floats,
-        out: Floats,
-        stride: int,
-    ) -> None:
-        batch = self._batch(min(_PANEL_ENTRIES // self._features, 512, len(columns) + 2 * WIDTH))
-        left, right = self._sides(rows, row_scale, columns, column_scale)
-        _sweep(left, right, batch, self._kernel, out, stride)
+    def _empty_panels(self, count: int) -> list[Operands]:
+        count, dtype = self._padded(count), self._dtype
+        return [
+            Operands(
+                *side, aligned(count * side.features, dtype, zeroed=True), aligned(count, dtype)
+            )
+            for side in self._left
+        ]
 
-    def row_source(self, points: Indices, scale: Floats) -> Any:
-        """What ``against_batch`` needs to compute any row of a square block from compiled code.
+    def _fill(self, panels: Sequence[Operands], columns: Indices, *, keep: bool = True) -> None:
+        # The last panel is filled up with copies of a point, whose values are sure to be finite.
+        padding = np.full(-len(columns) % self._width, columns[-1])
+        columns = np.concatenate([columns, padding], dtype=np.intp)
+        for side, operands in zip(self._right, panels, strict=True):
+            if (is_sparse := len(side.entries) < len(side.sizes) * side.features) or keep:
+                points = side.entries, side.indices, side.starts, side.features
+                pack(is_sparse, self._dtype)(*points, columns, len(columns), operands.panels, keep)
+                operands.panel_sizes[: len(columns)] = side.sizes[columns]
 
-        None if the block's points would not stay in cache, so that single rows would be slow.
-        """
-        if len(points) * self._features > _ROW_SOURCE_ENTRIES:
-            return None
-        left, right = self._sides(points, scale, points, scale)
-        batch = self._batch(len(points) + 2 * WIDTH - 1)
-        _load_batch(right, 0, len(points), self._kernel, batch)
-        return left, batch, self._kernel
+    def _scratch(self, outputs: int) -> NDArray[Any]:
+        return aligned(scratch_size(len(self._left), outputs, self._dtype), self._dtype)
 
-    def _sides(
-        self, rows: Indices, row_scale: Floats, columns: Indices, column_scale: Floats
-    ) -> Any:
-        return (
-            (
-                self._left,
-                self._shifts[0],
-                plain_array(rows, np.intp),
-                plain_array(row_scale, np.float64),
-            ),
-            (
-                self._right,
-                self._shifts[1],
-                plain_array(columns, np.intp),
-                plain_array(column_scale, np.float64),
-            ),
-        )
-
-    def _batch(self, most: int) -> tuple[Floats, Floats, Floats, Floats]:
-        """Aligned room for pairs of panels, with their shifts, scales and inner products."""
-        size = 2 * WIDTH * max(1, most // (2 * WIDTH))
-        room = np.zeros(size * (self._features + 6) + 8)
-        room = room[-(room.__array_interface__["data"][0] // 8) & 7 :]
-        return room[6 * size :], room[:size], room[size : 2 * size], room[2 * size : 6 * size]
+    def _padded(self, count: int) -> int:
+        return count + -count % self._width
 
 
-@inlined
-def _kernel(argument: Any, degree: int) -> Any:
-    if degree == 0:
-        return exp(min(argument, 0.0))
-    power = argument
-    for _ in range(degree - 1):
-        power = power * argument
-    return power
-
-
-@compiled
-def _pack(points: Any, columns: Any, features: int, gain: float, panels: Any) -> None:
-    """Write ``gain`` times the points into panels. A gain of 0 wipes them again."""
-    entries, indices, starts = points
-    for j in range(len(columns)):
-        base = (j // WIDTH) * features * WIDTH + j % WIDTH
-        start, stop = starts[columns[j]], starts[columns[j] + 1]
-        for k in range(start, stop):
-            feature = indices[k] if len(indices) else k - start
-            panels[base + feature * WIDTH] = gain * entries[k]
-
-
-@inlined
-def _four_dense_rows(
-    entries: Any, at: Any, panels: Any, base: int, features: int, first: Any
-) -> Any:
-    """Inner products with one panel. The rows share each load from it."""
-    a0 = a1 = a2 = a3 = first
-    for k in range(features):
-        panel = load(panels, base + k * WIDTH)
-        a0 = a0 + panel * entries[np.uintp(at[0] + k)]
-        a1 = a1 + panel * entries[np.uintp(at[1] + k)]
-        a2 = a2 + panel * entries[np.uintp(at[2] + k)]
-        a3 = a3 + panel * entries[np.uintp(at[3] + k)]
-    return a0, a1, a2, a3
-
-
-@inlined
-def _sparse_row(points: Any, row: int, panels: Any, base: int, next_base: int) -> Any:
-    """Inner products with two panels, whose additions overlap."""
-    entries, indices, starts = points
-    a0 = a1 = splat(0.0)
-    for k in range(np.uintp(starts[row]), np.uintp(starts[row + 1])):
-        a0 = a0 + load(panels, base + indices[k] * WIDTH) * entries[k]
-        a1 = a1 + load(panels, next_base + indices[k] * WIDTH) * entries[k]
-    return a0, a1
-
-
-@inlined
-def _distances(entries: Any, start: int, panels: Any, base: int, features: int) -> Any:
-    squares = splat(0.0)
-    for k in range(features):
-        difference = load(panels, base + k * WIDTH) - entries[np.uintp(start + k)]
-        squares = squares + difference * difference
-    return squares
-
-
-@inlined
-def _one_dense_row(entries: Any, start: int, panels: Any, base: int, features: int) -> Any:
-    """Inner products with two panels."""
-    a0 = a1 = splat(0.0)
-    for k in range(features):
-        a0 = a0 + load(panels, base + k * WIDTH) * entries[np.uintp(start + k)]
-        a1 = a1 + load(panels, base + (features + k) * WIDTH) * entries[np.uintp(start + k)]
-    return a0, a1
-
-
-@compiled
-def _load_batch(right: Any, first: int, count: int, kernel: Any, batch: Any) -> None:
-    points, right_shifts, columns, column_scale = right
-    panels, shifts, scales, _ = batch
-    _pack(points, columns[first : first + count], kernel[0], kernel[1], panels)
-    for j in range(len(shifts)):
-        shifts[j] = right_shifts[columns[first + j]] if j < count else 0.0
-        scales[j] = column_scale[first + j] if j < count else 0.0
-
-
-@compiled
-def against_batch(
-    left: Any, top: int, bottom: int, batch: Any, count: int, kernel: Any, out: Any, stride: int
-) -> None:
-    """Write scaled kernel values into rows of ``stride``, or with stride 0 add up each row."""
-    points, left_shifts, rows, row_scale = left
-    panels, shifts, scales, arguments = batch
-    features, _, decay, degree = kernel
-    entries, indices, starts = points
-    is_dense, size = len(entries) > 0 and len(indices) == 0, len(shifts)
-    for first in range(top, bottom, 4):
-        by_four = is_dense and not decay and first + 4 <= bottom
-        if by_four:
-            some = rows[first : first + 4]
-            at = (starts[some[0]], starts[some[1]], starts[some[2]], starts[some[3]])
-            for j in range(0, count, WIDTH):
-                four = _four_dense_rows(
-                    entries, at, panels, j * features, features, load(shifts, j)
-                )
-                store(arguments, j, four[0])
-                store(arguments, j + size, four[1])
-                store(arguments, j + 2 * size, four[2])
-                store(arguments, j + 3 * size, four[3])
-        for i in range(first, min(first + 4, bottom)):
-            row, own, line = rows[i], (i - first) * size, (i - top) * stride
-            if decay:
-                for j in range(0, count, WIDTH):
-                    squares = _distances(entries, starts[row], panels, j * features, features)
-                    store(arguments, own + j, squares * -decay)
-            elif not by_four:
-                for j in range(0, count, 2 * WIDTH):
-                    if is_dense:
-                        two = _one_dense_row(entries, starts[row], panels, j * features, features)
-                    else:
-                        two = _sparse_row(points, row, panels, j * features, (j + WIDTH) * features)
-                    store(arguments, own + j, two[0] + load(shifts, j))
-                    store(arguments, own + j + WIDTH, two[1] + load(shifts, j + WIDTH))
-            row_sum, shift = splat(0.0), left_shifts[row]
-            for j in range(0, count, WIDTH):
-                argument = load(arguments, own + j) + shift
-                if decay and not stride and largest(argument) < _BELOW_ROUNDING:
-                    continue
-                values = _kernel(argument, degree) * load(scales, j)
-                if not stride:
-                    row_sum = row_sum + values
-                elif j + WIDTH <= count:
-                    store(out, line + j, values * row_scale[i])
-                else:
-                    store(arguments, own + j, values * row_scale[i])
-                    for k in range(j, count):
-                        out[line + k] = arguments[own + k]
-            if not stride:
-                out[i] += total(row_sum)
-
-
-@compiled
-def _sweep(left: Any, right: Any, batch: Any, kernel: Any, out: Any, stride: int) -> None:
-    points, _, columns, _ = right
-    size = len(batch[1])
-    for first in range(0, len(columns), size):
-        count = min(size, len(columns) - first)
-        _load_batch(right, first, count, kernel, batch)
-        against_batch(
-            left, 0, len(left[2]), batch, count, kernel, out[first if stride else 0 :], stride
-        )
-        if len(points[1]):
-            _pack(points, columns[first : first + count], kernel[0], 0.0, batch[0])
+def _table(fields: list[Any], *also_kept: Any) -> NDArray[np.int64]:
+    """Numbers and the addresses of arrays, which live at least as long as the table."""
+    table = np.array([as_integer(field) for field in fields], np.int64)
+    weakref.finalize(table, id, (fields, also_kept))
+    return table
