@@ -19,6 +19,7 @@ from svmqp.backend import (
     Settings,
     Shape,
     Stop,
+    interior_point_seconds,
     make_feasible,
 )
 
@@ -41,7 +42,7 @@ class NativeBackend(Backend):
         return min(self._estimates(shape, formulation).values())
 
     def _estimates(self, shape: Shape, formulation: str) -> dict[Method, float]:
-        estimates = {Method.INTERIOR_POINT: super().seconds(shape, formulation)}
+        estimates = {Method.INTERIOR_POINT: interior_point_seconds(shape, formulation)}
         return estimates | (costs.dual_methods(shape) if formulation == "dual" else {})
 
     def solve(self, program: Program, settings: Settings) -> Answer:

@@ -5,7 +5,7 @@ A heading names the command whose results set the constants below it.
 
 from enum import StrEnum
 
-from svmqp.backend import NARROW, Shape
+from svmqp.backend import NARROW, Shape, interior_point_seconds
 
 
 class Method(StrEnum):
@@ -59,10 +59,10 @@ IDLE_STEPS, IDLE_STEPS_NEAR, INTERIOR_NEAR = 25, 3, 1e-7
 # Estimates, in seconds: python -m benchmarks regret
 
 _LARGEST_FACTOR = 8000
-_FACTOR_CUBE = 4e-10  # All the factorisations of a Newton method, for each cubed row.
-_KERNEL_OPERATION = 2e-11
-_SMO_CALLS, _SMO_ENTRY, _SMO_CACHED_ROWS = 3e-4, 1e-9, 1500
-_PASSES, _PASS_CALLS, _PASS_ENTRY = 200, 6e-5, 2e-9
+_KERNEL_OPERATION = 3e-11
+_SMO_CALLS, _SMO_ENTRY, _SMO_CACHED_ROWS = 3e-4, 6e-10, 1500
+_LEAST_PASSES, _PASSES_PER_CONDITION, _SQUARE_PASSES = 12, 40, 100
+_PASS_CALLS, _PASS_ROW, _SPARSE_ENTRY, _DENSE_ENTRY = 4e-5, 2.5e-8, 1e-9, 7e-10
 _PROXIMAL_CALLS, _PROXIMAL_ENTRY, _PROXIMAL_CUBE = 1.5e-3, 1e-8, 3e-11
 
 
@@ -77,16 +77,18 @@ def dual_methods(shape: Shape) -> dict[Method, float]:
         estimates[Method.PROXIMAL_NEWTON] = gram + steps
     if shape.may_compile and shape.kernel_cost and not shape.shared:
         steps = rows**2 * _SMO_ENTRY * (1 + rows / _SMO_CACHED_ROWS)
-        estimates[Method.SMO] = _SMO_CALLS + gram / 2 + steps
+        estimates[Method.SMO] = _SMO_CALLS + gram + steps
     if shape.may_compile and not shape.kernel_cost and shape.weights:
-        # With more rows than weights the dual is singular, and passes gain less.
-        passes = _PASSES * max(1.0, rows / shape.weights) ** 0.5
+        # With fewer rows than weights the dual is well conditioned, however large C is.
+        by_shape = _SQUARE_PASSES * max(1.0, rows / shape.weights) ** 2
+        passes = min(_LEAST_PASSES + _PASSES_PER_CONDITION * shape.condition**0.5, by_shape)
         estimates[Method.COORDINATE_DESCENT] = passes * _pass_seconds(shape)
     return estimates
 
 
 def _pass_seconds(shape: Shape) -> float:
-    return _PASS_CALLS + _PASS_ENTRY * shape.entries
+    entry = _DENSE_ENTRY if shape.is_dense else _SPARSE_ENTRY
+    return _PASS_CALLS + _PASS_ROW * shape.rows + entry * shape.entries
 
 
 def can_factor(shape: Shape) -> bool:
@@ -95,10 +97,11 @@ def can_factor(shape: Shape) -> bool:
 
 
 def affordable_passes(shape: Shape) -> float:
-    """How many coordinate passes take as long as the factorisations of a Newton method."""
+    """How many coordinate passes take as long as interior points."""
     if not can_factor(shape):
         return MOST_PASSES
-    return max(_FACTOR_CUBE * min(shape.rows, shape.weights) ** 3 / _pass_seconds(shape), _PASSES)
+    newton = min(interior_point_seconds(shape, name) for name in ("dual", "slack"))
+    return newton / _pass_seconds(shape)
 
 
 def affordable_smo_steps(rows: int) -> int:

@@ -12,6 +12,7 @@ from svmqp.rows.form import Point, RowForm
 from svmqp.rows.saddle import dense_saddle_solver
 from svmqp.rows.smoothing import Line, clipped, line_search
 from svmqp.solving.backend import Answer, Backend, Capabilities, Limits, Settings, Stop
+from svmqp.solving.costs import interior_point_seconds
 from svmqp.solving.shape import Shape
 
 __all__ = [
@@ -42,6 +43,7 @@ __all__ = [
     "dense",
     "dense_saddle_solver",
     "dot",
+    "interior_point_seconds",
     "line_search",
     "make_feasible",
     "times",

@@ -11,7 +11,7 @@ from typing import Any
 
 from svmqp.errors import InputError
 from svmqp.formulations.program import Iterate, Program
-from svmqp.solving.costs import interior_point_seconds
+from svmqp.solving.costs import SPARSE_SLOWNESS, interior_point_seconds
 from svmqp.solving.shape import Shape
 
 Observer = Callable[[Iterate, int], bool]
@@ -140,4 +140,4 @@ class Backend(ABC):
 
     def seconds(self, shape: Shape, formulation: str) -> float:
         """Roughly how long a QP of this shape takes, from which the ``"auto"`` choices follow."""
-        return interior_point_seconds(shape, formulation)
+        return interior_point_seconds(shape, formulation, SPARSE_SLOWNESS)

@@ -109,30 +109,34 @@ KERNEL_OPERATION = 2e-11
 """One of the multiplications that ``Shape.kernel_cost`` counts."""
 ENTRY = 1e-9
 """One stored entry in a pass over a matrix."""
+SPARSE_SLOWNESS = 6.0
+"""How much slower than LAPACK a general solver is on the dense matrices of an SVM."""
 _INTERIOR_STEPS, _STEP_CALLS, _STEP_ROW, _STEP_PASSES = 15, 1.5e-4, 1.5e-7, 8
-_ROUND_CALLS, _ROUND_ROW, _ROUNDS_PER_PASS, _PART_ROWS = 4e-4, 1e-7, 2.0, 1.3
-_MARGIN_STEPS, _MARGIN_CALLS, _MARGIN_PASSES, _BAND_ROUNDS = 25, 6e-5, 6, 1.3
+_ROUND_CALLS, _ROUND_ROW, _ROUNDS_PER_PASS, _PART_ROWS = 1e-3, 1e-7, 1.3, 1.1
+_MARGIN_STEPS, _MARGIN_CALLS, _MARGIN_PASSES, _BAND_ROUNDS = 25, 4e-5, 6, 1.1
 
 Estimate = Callable[[Shape], float]
 """The seconds that a backend takes on a QP of some shape."""
 
 
-def interior_point_seconds(shape: Shape, formulation: str) -> float:
-    """A solver that factors a dense matrix over the rows in the dual, else over the weights."""
+def interior_point_seconds(shape: Shape, formulation: str, slowness: float = 1.0) -> float:
+    """A solver that factors a dense matrix over the rows in the dual, else over the weights.
+
+    Its algebra takes ``slowness`` times as long as LAPACK's.
+    """
     rows = shape.rows
-    if (
-        shape.kernel_cost
-    ):  # In the primal, a factor of the kernel is a design as wide as it is tall.
+    if shape.kernel_cost:  # In the primal, the kernel's factor is a design as wide as it is tall.
         gram = rows**2 * shape.kernel_cost * KERNEL_OPERATION
-        flops = rows**3 / 3 * (1 if formulation == "dual" else 4)
-        entries = rows**2 / _STEP_PASSES
+        flops, entries = (
+            rows**3 * (1 / 3 if formulation == "dual" else 4 / 3),
+            rows**2 / _STEP_PASSES,
+        )
     else:
         gram, entries = 0.0, shape.entries
         side = rows if formulation == "dual" else shape.weights
         flops = side**3 / 3 + entries * min(side, shape.row_entries)
-    flops += shape.shared**3 / 3
-    step = _STEP_CALLS + rows * _STEP_ROW + _STEP_PASSES * entries * ENTRY + flops * FLOP
-    return gram + _INTERIOR_STEPS * step
+    algebra = _STEP_PASSES * entries * ENTRY + (flops + shape.shared**3 / 3) * FLOP
+    return gram + _INTERIOR_STEPS * (_STEP_CALLS + rows * _STEP_ROW + slowness * algebra)
 
 
 def decomposition_rows(rows: int, preferred: int) -> int:
@@ -142,7 +146,7 @@ def decomposition_rows(rows: int, preferred: int) -> int:
 
 def decomposition_seconds(shape: Shape, new_rows: int, backend: Estimate) -> float:
     """Rounds that each solve a small QP, and update every row for the multipliers that moved."""
-    rounds = LEAST_ROUNDS + _ROUNDS_PER_PASS * shape.rows / new_rows
+    rounds = 1 + _ROUNDS_PER_PASS * shape.rows / new_rows
     update = shape.rows * new_rows * shape.kernel_cost * KERNEL_OPERATION / 2
     update += _STEP_PASSES * shape.entries * ENTRY
     # A part must have more rows than equalities, and ends with about one free row a weight.
@@ -164,6 +168,8 @@ def band_seconds(shape: Shape, new_rows: int, backend: Estimate) -> float:
     flops = (
         _MARGIN_STEPS * shape.unknowns**3 / 3 + _MARGIN_PASSES * shape.entries * shape.row_entries
     )
-    passes = _MARGIN_PASSES * (shape.rows * _ROUND_ROW + _STEP_PASSES * shape.entries * ENTRY)
+    passes = shape.rows * _STEP_ROW + _MARGIN_PASSES * shape.entries * ENTRY
     search = _MARGIN_STEPS * _MARGIN_CALLS + flops * FLOP + passes
-    return search + _BAND_ROUNDS * (_ROUND_CALLS + backend(shape.with_rows(2 * new_rows)))
+    return search + _BAND_ROUNDS * (
+        _ROUND_CALLS + backend(shape.with_rows(int(_PART_ROWS * new_rows)))
+    )
