@@ -7,8 +7,7 @@ import clarabel
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.backend import Answer, Backend, Program, Settings, Stop
-from svmqp.numerics.threads import thread_count
+from svmqp.backend import Answer, Backend, Program, Settings, Stop, thread_count
 
 from .known_solvers import KNOWN_SOLVERS, assign
 from .near_sides import NearSides

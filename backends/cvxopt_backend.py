@@ -1,16 +1,27 @@
 """cvxopt's interior point method, given operators and a KKT solver that use the QP's structure."""
 
-import time
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from typing import Any
 
 import cvxopt
 import numpy as np
 
-from svmqp.backend import Answer, Backend, Capabilities, OneSided, Program, Settings, Stop
-from svmqp.numerics.arrays import Floats
+from svmqp.backend import (
+    Answer,
+    Backend,
+    Capabilities,
+    Floats,
+    Iterate,
+    Limits,
+    OneSided,
+    Program,
+    Settings,
+    Stop,
+)
 
 _Operator = Callable[..., None]
+_Product = Callable[[Floats], Floats]
 
 
 class CvxoptBackend(Backend):
@@ -25,13 +36,28 @@ class CvxoptBackend(Backend):
     def solve(self, program: Program, settings: Settings) -> Answer:
         sides = OneSided(program)
         no_z, no_y = np.zeros(len(sides.h)), np.zeros(len(sides.b))
-        deadline = time.perf_counter() + (settings.time_limit or np.inf)
-        factored = 0
+        limits = Limits(replace(settings, max_iter=None))  # cvxopt counts for itself.
+        factored, stopped = 0, False
+        latest = {"x": program.q, "y": no_y, "z": no_z}
+
+        def noting(name: str, product: _Product) -> _Product:
+            """The last products before each Newton system are those of the iterate's residuals."""
+
+            def noted(vector: Floats) -> Floats:
+                latest[name] = vector
+                return product(vector)
+
+            return noted
+
+        def iterate_now() -> Iterate:
+            return sides.iterate(*(latest[name].copy() for name in "xzy"))
 
         def kktsolver(scaling: dict[str, Any]) -> _Operator:
-            nonlocal factored
+            nonlocal factored, stopped
+            if (factored := factored + 1) > 2:  # Two come before the first step.
+                stopped = limits.reached(factored - 2, iterate_now)
             # cvxopt answers a failed factorisation with its last iterate, once it has one.
-            if (factored := factored + 1) > 2 and time.perf_counter() > deadline:
+            if stopped:
                 raise ArithmeticError
             d = _view(scaling["d"]).copy()
             solve = sides.factor(d**-2)
@@ -53,12 +79,18 @@ class CvxoptBackend(Backend):
         }
         try:
             result = cvxopt.solvers.coneqp(
-                P=_operator(program.hessian_times, program.hessian_times),
+                P=_operator(noting("x", program.hessian_times), program.hessian_times),
                 q=_column(program.q),
-                G=_operator(lambda x: sides.times(x)[0], lambda z: sides.transposed_times(z, no_y)),
+                G=_operator(
+                    lambda x: sides.times(x)[0],
+                    noting("z", lambda z: sides.transposed_times(z, no_y)),
+                ),
                 h=_column(sides.h),
                 dims={"l": len(sides.h), "q": [], "s": []},
-                A=_operator(lambda x: sides.times(x)[1], lambda y: sides.transposed_times(no_z, y)),
+                A=_operator(
+                    lambda x: sides.times(x)[1],
+                    noting("y", lambda y: sides.transposed_times(no_z, y)),
+                ),
                 b=_column(sides.b),
                 kktsolver=kktsolver,
                 options=options,
@@ -67,7 +99,7 @@ class CvxoptBackend(Backend):
             if not factored:
                 raise
             return Answer(Stop.STALLED, None, factored)
-        limited = result["iterations"] >= options["maxiters"] or time.perf_counter() > deadline
+        limited = result["iterations"] >= options["maxiters"] or stopped
         stop = (
             Stop.SOLVED
             if result["status"] == "optimal"
@@ -92,7 +124,7 @@ def _column(vector: Floats) -> Any:
     return cvxopt.matrix(vector, (len(vector), 1), "d")
 
 
-def _operator(forward: Callable[[Floats], Floats], back: Callable[[Floats], Floats]) -> _Operator:
+def _operator(forward: _Product, back: _Product) -> _Operator:
     def apply(u: Any, v: Any, alpha: float = 1.0, beta: float = 0.0, trans: str = "N") -> None:
         product = alpha * (forward if trans == "N" else back)(_view(u))
         _view(v)[:] = product + beta * _view(v) if beta else product

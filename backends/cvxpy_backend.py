@@ -9,10 +9,16 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from svmqp.backend import Answer, Backend, Program, Settings, Stop
-from svmqp.errors import InputError
-from svmqp.numerics.threads import thread_count
-from svmqp.numerics.validation import as_choice
+from svmqp.backend import (
+    Answer,
+    Backend,
+    InputError,
+    Program,
+    Settings,
+    Stop,
+    as_choice,
+    thread_count,
+)
 
 from .known_solvers import GLOBAL_STATE, KnownSolver, known_solver, solver_version
 from .near_sides import NearSides
@@ -90,8 +96,8 @@ class CvxpyBackend(Backend):
             if not settings.options:
                 raise
             raise InputError(f"cvxpy:{solver} refuses an option: {error}") from None
-        except cp.SolverError:
-            return Answer(Stop.STALLED, setup_time=setup_time)
+        except cp.SolverError as error:
+            return Answer(Stop.STALLED, setup_time=setup_time, message=str(error))
         limited, result = known.says_limit(raw), chain.invert(raw, inverse)
         stop = Stop.LIMIT if limited else _STOPS.get(result.status, Stop.STALLED)
         iterations, seconds = int(result.attr.get("num_iters") or 0), time.perf_counter() - began

@@ -12,10 +12,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.backend import Capabilities, Settings
-from svmqp.errors import InputError
-from svmqp.formulations.qp import QP
-from svmqp.numerics.validation import as_choice
+from svmqp.backend import QP, Capabilities, InputError, Settings, as_choice
 
 GLOBAL_STATE = threading.RLock()
 """Held while a wrapper touches what threads share: counters, options, filters, signal handlers."""

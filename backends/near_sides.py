@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.backend import Iterate, OneSided, Program
-from svmqp.numerics.arrays import Floats
+from svmqp.backend import Floats, Iterate, OneSided, Program
 
 _FAR = 100.0
 
@@ -14,12 +13,13 @@ class NearSides:
     """``Gx ≤ h`` and ``Ex = b``, with each row whose ``h`` is huge divided down.
 
     Interior point methods start midway to such a side, as to a large C that no multiplier nears.
-    Clarabel then takes the first steps back for proof that the QP is unbounded.
+    Clarabel then takes the first steps back for proof that the QP is unbounded. A QP that is not
+    scaled is left as it is, since its sides show only its units.
     """
 
     def __init__(self, program: Program) -> None:
         self._sides = sides = OneSided(program)
-        self._shrink = _FAR / np.maximum(sides.h, _FAR)
+        self._shrink = _FAR / np.maximum(sides.h if program.is_scaled else 0 * sides.h, _FAR)
         G, E = sides.matrices()
         G.data *= self._shrink[G.indices]
         self.G: Any = G

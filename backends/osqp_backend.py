@@ -34,7 +34,7 @@ class _Solver(osqp.OSQP):  # type: ignore[misc]
 
 
 class OsqpBackend(Backend):
-    """OSQP, with its own polishing on."""
+    """OSQP, with its own polishing on unless the user wants none."""
 
     name = package = "osqp"
     capabilities = Capabilities(
@@ -77,7 +77,7 @@ def _options(settings: Settings, entries: int) -> dict[str, Any]:
     enough = 4000 if rough else int(np.clip(2e8 / entries, 4e3, 2e5))
     options = {
         "verbose": False,
-        "polishing": not rough or entries < 3000,
+        "polishing": settings.polish and (not rough or entries < 3000),
         "polish_refine_iter": 10,
         "eps_abs": settings.tol,
         "eps_rel": settings.tol,

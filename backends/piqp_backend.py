@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import piqp
 
-from svmqp.backend import Answer, Backend, Iterate, Program, Settings, Stop
-from svmqp.errors import InputError
+from svmqp.backend import Answer, Backend, InputError, Iterate, Program, Settings, Stop
 
 from .known_solvers import KNOWN_SOLVERS, assign, is_mostly_dense
 

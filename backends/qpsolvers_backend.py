@@ -10,13 +10,20 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.backend import Answer, Backend, Iterate, Program, Settings, Stop
-from svmqp.errors import InputError
-from svmqp.formulations.program import PlainProgram
-from svmqp.formulations.qp import QP
-from svmqp.numerics.arrays import Floats
-from svmqp.numerics.limits import require_memory
-from svmqp.numerics.validation import as_choice
+from svmqp.backend import (
+    QP,
+    Answer,
+    Backend,
+    Floats,
+    GeneralProgram,
+    InputError,
+    Iterate,
+    Program,
+    Settings,
+    Stop,
+    as_choice,
+    require_memory,
+)
 
 from .known_solvers import GLOBAL_STATE, is_mostly_dense, known_solver, reported, solver_version
 from .near_sides import NearSides
@@ -90,7 +97,7 @@ class QpsolversBackend(Backend):
             choices = ", ".join(f"'qpsolvers:{name}'" for name in self.variants())
             raise InputError(f"the backend 'qpsolvers' needs a solver; choose from {choices}")
         self._known.check(settings.options, self.name, also=("verbose",))
-        began, rows = time.perf_counter(), PlainProgram(program.qp)
+        began, rows = time.perf_counter(), GeneralProgram(program.qp, program.is_scaled)
         bounds = {}
         if solver in _TAKE_BOUNDS:
             bounds = {"lb": rows.lb.copy(), "ub": rows.ub.copy()}
@@ -107,7 +114,7 @@ class QpsolversBackend(Backend):
         except (qpsolvers.QPError, ArithmeticError) as error:
             if isinstance(error.__cause__, KeyboardInterrupt):
                 raise error.__cause__ from None
-            return Answer(Stop.STALLED, setup_time=setup_time)
+            return Answer(Stop.STALLED, setup_time=setup_time, message=str(error))
 
         # Success is the only portable status, and not every solver's count is passed on.
         count = reported(found.extras, "iter") or reported(found.extras, "iterations")

@@ -13,6 +13,7 @@ from svmqp.errors import (
     UnboundedError,
 )
 from svmqp.formulations.qp import QP
+from svmqp.general.solve import solve_qp
 from svmqp.kernels.definitions import (
     RBF,
     ChiSquared,
@@ -48,7 +49,6 @@ from svmqp.modelling.terms import (
     squared_norm,
 )
 from svmqp.modelling.unknowns import Function, Variable
-from svmqp.plain.solve import solve_qp
 from svmqp.proof.certificate import Certificate
 from svmqp.solving.registry import available_backends
 from svmqp.solving.solution import Solution, Status, load

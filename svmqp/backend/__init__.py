@@ -3,9 +3,12 @@
 from svmqp.errors import BackendError, InputError
 from svmqp.formulations.dual import Dual
 from svmqp.formulations.one_sided import OneSided
-from svmqp.formulations.program import LEAST_OBJECTIVE, Iterate, PlainProgram, Program
+from svmqp.formulations.program import LEAST_OBJECTIVE, GeneralProgram, Iterate, Program
 from svmqp.formulations.qp import QP
 from svmqp.numerics.arrays import Floats, dense, dot, times
+from svmqp.numerics.limits import require_memory
+from svmqp.numerics.threads import thread_count
+from svmqp.numerics.validation import as_choice
 from svmqp.proof.multipliers import make_feasible
 from svmqp.rows.design import NARROW, Design, FlatDesign
 from svmqp.rows.form import Point, RowForm
@@ -27,18 +30,19 @@ __all__ = [
     "Dual",
     "FlatDesign",
     "Floats",
+    "GeneralProgram",
     "InputError",
     "Iterate",
     "Limits",
     "Line",
     "OneSided",
-    "PlainProgram",
     "Point",
     "Program",
     "RowForm",
     "Settings",
     "Shape",
     "Stop",
+    "as_choice",
     "clipped",
     "dense",
     "dense_saddle_solver",
@@ -46,5 +50,7 @@ __all__ = [
     "interior_point_seconds",
     "line_search",
     "make_feasible",
+    "require_memory",
+    "thread_count",
     "times",
 ]

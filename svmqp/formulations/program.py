@@ -40,6 +40,8 @@ class Program(ABC):
     lb: Floats
     ub: Floats
     offset: float
+    is_scaled: bool = True
+    """False for a user's QP as it was given, whose numbers need not be near 1."""
 
     @property
     @abstractmethod
@@ -67,11 +69,11 @@ class Program(ABC):
         """
 
 
-class PlainProgram(Program):
+class GeneralProgram(Program):
     """A QP with no structure beyond its sparsity."""
 
-    def __init__(self, qp: QP) -> None:
-        self._qp, self.name, self.offset = qp, qp.formulation, qp.offset
+    def __init__(self, qp: QP, is_scaled: bool = True) -> None:
+        self._qp, self.name, self.offset, self.is_scaled = qp, qp.formulation, qp.offset, is_scaled
         self.q, self.l, self.u, self.lb, self.ub = qp.q, qp.l, qp.u, qp.lb, qp.ub
 
     @property

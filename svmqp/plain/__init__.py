@@ -1,1 +1,1 @@
-"""``solve_qp``: any convex QP on any backend, judged by its own residuals."""
+"""Where version 0.1.0 kept ``QPSolution``. Its pickles name this place."""

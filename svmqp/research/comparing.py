@@ -58,7 +58,7 @@ def compare(
     The defaults measure the solver itself: the whole QP, one attempt, no polishing.
 
     Args:
-        problems: Problems or plain QPs, as a dict by name, a list, or just one.
+        problems: Problems or general QPs, as a dict by name, a list, or just one.
         backends: Names, ``Backend`` objects or ``(backend, options)`` pairs, or a dict of those
             by label. By default cvxopt, CVXPY, OSQP, Clarabel and the native backend.
         formulations: By default all. Primal and slack are one QP, which runs once.

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from svmqp.formulations.qp import QP
 from svmqp.modelling.problem import Problem
-from svmqp.research.differences import Difference, Yardstick, plain_differences
+from svmqp.research.differences import Difference, Yardstick, qp_differences
 from svmqp.research.measuring import measure
 from svmqp.research.planning import Backends, Formulations, plan
 from svmqp.research.rows import Report, Row
@@ -66,7 +66,7 @@ def crosscheck(
     at tighter settings. A backend that fails is a row, not an exception.
 
     Args:
-        problem: A ready-made or hand-written problem, or a plain QP.
+        problem: A ready-made or hand-written problem, or a general QP.
         backends: Names, ``Backend`` objects or ``(backend, options)`` pairs, or a dict of those
             by label. By default cvxopt, CVXPY, OSQP, Clarabel and the native backend.
         formulations: By default all. Primal and slack are one QP, which runs once.
@@ -92,7 +92,7 @@ def judged(problem: Problem | QP, rows: Sequence[Row]) -> Crosscheck:
     if best.error < 1 and isinstance(problem, Problem):
         differences = Yardstick(problem, best.solution).differences
     elif best.error < 1 and isinstance(problem, QP):
-        differences = partial(plain_differences, problem, best.solution)
+        differences = partial(qp_differences, problem, best.solution)
 
     def judge(row: Row) -> Row:
         faults = [] if row.success else [row.message or _shortfall(row)]

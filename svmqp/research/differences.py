@@ -16,10 +16,11 @@ from typing import NamedTuple
 import numpy as np
 
 from svmqp.formulations.qp import QP
+from svmqp.general.residuals import objective_size
+from svmqp.general.solution import QPSolution
 from svmqp.modelling.leaves import FunctionSpace, Unknown
 from svmqp.modelling.problem import Problem
 from svmqp.numerics.arrays import Floats
-from svmqp.plain.solve import QPSolution
 from svmqp.presolve.standard import presolve
 from svmqp.proof.certificate import ZERO_OBJECTIVE
 from svmqp.solving.solution import Solution
@@ -50,13 +51,14 @@ class Difference(NamedTuple):
         return self.distance <= self.allowed
 
 
-def plain_differences(qp: QP, reference: QPSolution, solution: QPSolution) -> list[Difference]:
-    """A plain QP need not fix anything but its optimal value."""
+def qp_differences(qp: QP, reference: QPSolution, solution: QPSolution) -> list[Difference]:
+    """A general QP need not fix anything but its optimal value."""
     allowed = 0.0
     for each in (reference, solution):
-        length, size = np.abs(each.x), abs(each.objective)
-        terms = length @ (abs(qp.P) @ length + np.abs(qp.q)) + abs(qp.offset)
-        size = terms if size <= ZERO_OBJECTIVE * terms else size
+        length = np.abs(each.x)
+        bent = abs(qp.P) @ length
+        size = objective_size(qp, each.x, bent, abs(each.objective))
+        terms = length @ (bent + np.abs(qp.q)) + abs(qp.offset)
         allowed += _MARGIN * each.error * size + _ROUNDING * terms
     return [Difference.of("the objective", solution.objective - reference.objective, allowed)]
 

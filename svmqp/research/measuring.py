@@ -7,8 +7,9 @@ from typing import Any, cast
 from svmqp.errors import InfeasibleError, SvmqpError, TooLargeError, UnboundedError
 from svmqp.formulations.program import Program
 from svmqp.formulations.qp import QP
+from svmqp.general.solution import QPSolution
+from svmqp.general.solve import run_qp
 from svmqp.modelling.problem import Problem
-from svmqp.plain.solve import QPSolution, run_qp
 from svmqp.research.planning import Run
 from svmqp.research.rows import Row
 from svmqp.solving.backend import Answer, Backend, Settings, Stop

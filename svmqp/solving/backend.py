@@ -98,6 +98,7 @@ class Answer:
         iterate: Its last point, or None if it has none.
         setup_time: The seconds that it spent before iterating, if it can tell.
         on_bounds: The point is feasible, and multipliers that belong on a bound are exactly there.
+        message: The solver's own words for why it has no point.
     """
 
     stop: Stop
@@ -105,6 +106,7 @@ class Answer:
     iterations: int = 0
     setup_time: float = 0.0
     on_bounds: bool = False
+    message: str = ""
 
 
 class Backend(ABC):

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Any, Generic, Protocol, TypeVar
 
+from svmqp.errors import BackendError
 from svmqp.solving import costs
 from svmqp.solving.backend import Stop
 from svmqp.solving.budget import Stage
@@ -56,6 +57,8 @@ def refine(attempts: Attempts[Result], runner: Runner, tol: float) -> Result | N
                 attempts.diagnose()
             is_diagnosed = True
         attempts.prepare_retry(best)
+    if runner.refusal:
+        raise BackendError(f"{runner.backend.name} gave no point: {runner.refusal}")
     return best
 
 

@@ -40,6 +40,7 @@ class Runner:
     Attributes:
         claim: Why the backend said that it stopped; None until it has been called.
         calls: How many QPs it has been given.
+        refusal: The solver's own words for why it has not given a single point, if any.
     """
 
     def __init__(
@@ -48,7 +49,7 @@ class Runner:
         self.options, self.backend = options, options.backend
         self.budget = budget or Budget(options.time_limit, options.max_iter)
         self.history = History(self.budget, options.callback, display)
-        self.calls = 0
+        self.calls, self.refusal, self._has_answered = 0, "", False
         self.claim: Stop | None = None
         self._last_error: Callable[[], float] = lambda: math.inf
 
@@ -88,6 +89,8 @@ class Runner:
         budget.move(answer.setup_time, Stage.SOLVE, Stage.SETUP)
         budget.count(int(answer.iterations))
         self.calls, self.claim, self._last_error = self.calls + 1, answer.stop, lambda: math.inf
+        self._has_answered |= answer.iterate is not None
+        self.refusal = "" if self._has_answered else answer.message
         return self._checked(answer, program)
 
     def _off_the_clock(self, observe: Observer, raised: list[BaseException]) -> Observer:

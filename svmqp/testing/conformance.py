@@ -8,10 +8,10 @@ import numpy as np
 
 from svmqp.backend import Answer, Backend, Capabilities, Iterate, Settings, Stop
 from svmqp.errors import InfeasibleError, InputError, UnboundedError
-from svmqp.formulations.program import PlainProgram
+from svmqp.formulations.program import GeneralProgram
 from svmqp.formulations.qp import QP
+from svmqp.general.solve import run_qp
 from svmqp.modelling.problem import Problem
-from svmqp.plain.solve import run_qp
 from svmqp.solving.options import Options
 from svmqp.solving.registry import get_backend
 from svmqp.solving.solve import run
@@ -90,7 +90,7 @@ def _check_declaration(backend: Backend) -> None:
 
 
 def _answer(backend: Backend, qp: QP, settings: Settings) -> Answer:
-    answer = backend.solve(PlainProgram(qp), settings)
+    answer = backend.solve(GeneralProgram(qp), settings)
     _expect(isinstance(answer, Answer), f"it returns a {type(answer).__name__}, not an Answer")
     _expect(isinstance(answer.stop, Stop), f"its stop {answer.stop!r} is not a Stop")
     return answer

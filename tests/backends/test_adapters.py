@@ -15,7 +15,7 @@ from sklearn.svm import SVC
 
 import svmqp as sq
 from svmqp.backend import Settings
-from svmqp.formulations.program import PlainProgram
+from svmqp.formulations.program import GeneralProgram
 from svmqp.solving.registry import get_backend
 from tests.backends.helpers import DIRECT, HS35, WRAPPED
 from tests.data import breast_cancer
@@ -124,7 +124,7 @@ def test_gurobi_at_a_limit_claims_a_limit(problem, wrapper):
 
 
 def test_piqp_is_allowed_the_iterations_that_fit_its_time():
-    program = PlainProgram(sq.QP(np.eye(600), np.linspace(-2, 1, 600), lb=0, ub=1))
+    program = GeneralProgram(sq.QP(np.eye(600), np.linspace(-2, 1, 600), lb=0, ub=1))
     unlimited, ample = (
         get_backend("piqp").solve(program, Settings(time_limit=limit)) for limit in (None, 100)
     )
@@ -133,6 +133,13 @@ def test_piqp_is_allowed_the_iterations_that_fit_its_time():
     with mock.patch("time.perf_counter", lambda: next(ticks)):  # An iteration takes half a second.
         short = get_backend("piqp").solve(program, Settings(time_limit=4))
     assert (short.stop, short.iterations) == ("limit", 3)
+
+
+def test_without_polishing_osqp_does_none_of_its_own_unless_asked(problem):
+    def error(**options):
+        return sq.solve(problem, "osqp", "dual", tol=1e-2, polish=False, options=options).gap
+
+    assert error(polishing=True) < 1e-10 < error()
 
 
 def test_cvxpy_runs_clarabel_unless_told_otherwise(problem):

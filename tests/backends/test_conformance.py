@@ -12,7 +12,7 @@ from sklearn.datasets import make_blobs
 
 import svmqp as sq
 from svmqp.backend import Answer, Capabilities, Iterate, Stop
-from svmqp.formulations.program import PlainProgram
+from svmqp.formulations.program import GeneralProgram
 from svmqp.testing.conformance import check_backend
 from tests.backends.helpers import DIRECT, WRAPPED, Altered, with_point
 
@@ -36,7 +36,7 @@ def one_equality_a_term(solve, program, settings):
     """The tutorial's mistake: αᵢyᵢ = 0 for each i, in place of their sum."""
     qp = program.qp
     rows = sp.diags_array(qp.A.toarray().sum(axis=0))
-    answer = solve(PlainProgram(sq.QP(qp.P, qp.q, rows, 0, 0, qp.lb, qp.ub)), settings)
+    answer = solve(GeneralProgram(sq.QP(qp.P, qp.q, rows, 0, 0, qp.lb, qp.ub)), settings)
     return replace(answer, iterate=answer.iterate._replace(y=np.zeros(len(qp.l))))
 
 

@@ -1,3 +1,5 @@
+import csv
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -5,10 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import svmqp as sq
+from benchmarks.planted_qps import planted_qp
 from svmqp.backend import Answer, Iterate, Stop
-from svmqp.plain.residuals import Judge
-from svmqp.plain.solve import run_qp
+from svmqp.general.residuals import Judge
+from svmqp.general.solve import run_qp
 from svmqp.solving.options import Options
+from svmqp.solving.registry import get_backend
 from tests.backends.helpers import (
     DIRECT,
     HS21,
@@ -174,6 +178,103 @@ def test_crossed_bounds_are_named():
 def test_a_false_claim_is_not_believed(qp, claim):
     with pytest.raises(sq.BackendError, match="do not bear out"):
         sq.solve_qp(qp, Altered(lambda *_: Answer(claim)))
+
+
+BROKEN = {
+    "zeros": with_point(lambda point: Iterate(*(0 * part for part in point))),
+    "noise": with_point(
+        lambda point: Iterate(*(np.random.default_rng(0).random(len(part)) for part in point))
+    ),
+    "a tenth short": with_point(lambda point: point._replace(x=0.9 * point.x)),
+    "nothing": Altered(lambda *_: Answer(Stop.LIMIT)),
+}
+
+
+@pytest.mark.parametrize("warm", [False, True], ids=["cold", "warm"])
+@pytest.mark.parametrize("broken", BROKEN.values(), ids=BROKEN)
+def test_a_broken_backend_is_never_optimal(broken, warm):
+    """One Newton step would solve the first two from anywhere."""
+    for qp in (sq.QP(np.eye(3), [1, 2, 3]), sq.QP(np.eye(2), [0, 0], [[1, 1]], 1, 1), HS35[0]):
+        with pytest.warns(sq.AccuracyWarning):
+            result = sq.solve_qp(qp, broken, warm_start=sq.solve_qp(qp) if warm else None)
+        assert result.status != "optimal"
+        assert result.backend_error > 1e-2
+
+
+def test_a_solver_that_our_scaling_defeats_gets_the_qp_as_it_was_given():
+    def only_as_given(solve, program, settings):
+        return solve(program, settings) if program.qp is HS21[0] else Answer(Stop.INFEASIBLE)
+
+    assert sq.solve_qp(HS21[0], Altered(only_as_given)).objective == pytest.approx(HS21[1])
+
+
+@pytest.mark.parametrize("failure", [lambda *_: Answer(Stop.STALLED), lambda *_: 1 / 0])
+def test_auto_goes_on_to_another_solver_and_says_which_answered(failure, monkeypatch):
+    assert sq.solve_qp(HS35[0]).backend == "piqp"
+    monkeypatch.setattr(type(get_backend("piqp")), "solve", failure)
+    result = sq.solve_qp(HS35[0])
+    assert (result.status, result.backend, result.claim) == ("optimal", "clarabel", "solved")
+
+
+def test_options_for_auto_are_clarabels():
+    assert sq.solve_qp(HS35[0], options={"max_step_fraction": 0.9}).backend == "clarabel"
+
+
+def test_a_solvers_own_refusal_is_the_error():
+    refusing = Altered(lambda *_: Answer(Stop.STALLED, message="the licence has run out"))
+    problem = sq.classification(*breast_cancer(40))
+    with pytest.raises(sq.BackendError, match=r"altered.*the licence has run out"):
+        sq.solve_qp(HS35[0], refusing)
+    for in_parts in (False, True):
+        with pytest.raises(sq.BackendError, match="the licence has run out"):
+            sq.solve(problem, refusing, working_set=in_parts)
+    with pytest.raises(sq.InfeasibleError):
+        sq.solve_qp(inseparable("primal"), refusing)
+    with pytest.raises(sq.BackendError, match=r"Rank\(A\)"):
+        sq.solve_qp(sq.QP(np.eye(2), [0, 0], [[1, 1]] * 3, 1, 1), "qpsolvers:cvxopt")
+
+
+def test_singular_and_degenerate_qps_are_solved():
+    for seed in range(200):
+        qp, optimum, rounding = planted_qp(seed)
+        result = sq.solve_qp(qp)
+        assert result.status == "optimal", seed
+        assert result.objective == pytest.approx(optimum, rel=2e-6, abs=rounding), seed
+
+
+def test_the_default_solves_every_published_qp():
+    with public_file("qp/optima.csv").open() as table:
+        optima = {row["name"]: float(row["optimum"]) for row in csv.DictReader(table)}
+    files = {f"{name}.mat": optimum for name, optimum in optima.items()}
+    for file, optimum in (files | {"planted_singular.npz": -6291159122.19}).items():
+        result = sq.solve_qp(sq.QP.load(public_file(f"qp/{file}")))
+        assert result.status == "optimal", file
+        assert result.objective == pytest.approx(optimum, rel=1e-6, abs=1e-6), file
+
+
+@pytest.mark.parametrize("backend", DIRECT)
+@pytest.mark.parametrize("rounded", [np.float32, np.vectorize(lambda entry: float(f"{entry:g}"))])
+def test_a_p_that_rounding_made_indefinite_is_solved(rounded, backend):
+    X = np.random.default_rng(0).normal(size=(30, 3))
+    exact = sq.classification(X, X[:, 0] + X[::-1, 1] > 0).to_qp("dual")
+    qp = sq.QP(rounded(exact.P.toarray()), exact.q, exact.A, exact.l, exact.u, exact.lb, exact.ub)
+    assert np.linalg.eigvalsh(qp.P.toarray())[0] < -1e-8
+    result = sq.solve_qp(qp, backend)
+    assert (result.status, result.objective) == ("optimal", pytest.approx(qp.objective(result.x)))
+    assert result.objective == pytest.approx(sq.solve_qp(exact).objective, rel=1e-5)
+
+
+@pytest.mark.parametrize("backend", ["cvxopt", "native"])
+def test_a_callback_sees_each_iterate_and_can_stop_the_solve(backend):
+    qp = sq.classification(*breast_cancer(60)).to_qp("dual")
+    whole = sq.solve_qp(qp, backend, callback=lambda record: False)
+    assert len(whole.history) >= whole.iterations > 5
+    with pytest.warns(sq.AccuracyWarning):
+        stopped = sq.solve_qp(qp, backend, callback=lambda record: record.iterations == 4)
+        limited = sq.solve_qp(qp, backend, max_iter=4)
+    assert (stopped.status, stopped.iterations) == ("limit", 4)
+    np.testing.assert_allclose(stopped.x, limited.x)
+    assert whole.history[3].objective == pytest.approx(limited.objective)
 
 
 def test_a_huge_point_does_not_hide_infeasibility():

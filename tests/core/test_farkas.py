@@ -9,8 +9,8 @@ import pytest
 import scipy.sparse as sp
 
 import svmqp as sq
-from svmqp.plain.checks import require_minimum
-from svmqp.plain.scaling import ScaledQP
+from svmqp.general.checks import require_minimum
+from svmqp.general.scaling import ScaledQP
 from svmqp.proof import farkas
 from svmqp.proof.linear_programs import INFEASIBLE, UNDECIDED, LinearSolution, linear_program
 from tests.backends.helpers import in_units

@@ -2,6 +2,7 @@
 
 import math
 import time
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,24 +12,33 @@ from svmqp.errors import InfeasibleError, InputError, UnboundedError
 from svmqp.formulations.qp import QP
 from svmqp.numerics.arrays import Floats, Indices, Matrix, compressed_columns
 from svmqp.numerics.factors import rounding_ridge
+from svmqp.numerics.waiting import wait_for
 from svmqp.proof.diagnosis import CONTRADICTION
 from svmqp.proof.farkas import LinearSystem
 
+_NOT_CONVEX = "the QP is not convex: P must be positive semidefinite"
+_CHECKED_AT_ONCE = 10_000
+"""A P with no more entries is factored in milliseconds, whatever time is left."""
 
-def require_convex(qp: QP) -> QP:
-    """The QP, with a ridge on P if rounding has made that indefinite; else ``InputError``."""
+
+def require_convex(qp: QP, seconds: float = math.inf) -> QP:
+    """The QP, with a ridge on P if rounding has made that indefinite; else ``InputError``.
+
+    Raises ``TimeoutError`` if it takes more than ``seconds`` to tell.
+    """
     diagonal = qp.P.diagonal()
     if (2 * diagonal >= abs(qp.P) @ np.ones(len(diagonal))).all():  # Diagonally dominant.
         return qp
-    used, cause = np.diff(qp.P.indptr).nonzero()[0], "it has a negative eigenvalue"
     if diagonal[at := diagonal.argmin()] < 0:
-        cause = f"P[{at}, {at}] is {diagonal[at]:g}"
-    elif (found := rounding_ridge(_principal_part(qp.P, used))) is not None:
-        if not found.any():
-            return qp
-        ridge = sp.csc_array((found, (used, used)), qp.P.shape)
-        return QP._trusted(**vars(qp) | {"P": compressed_columns(qp.P + ridge)})
-    raise InputError(f"the QP is not convex: P must be positive semidefinite, but {cause}")
+        raise InputError(f"{_NOT_CONVEX}, but P[{at}, {at}] is {diagonal[at]:g}")
+    used = np.diff(qp.P.indptr).nonzero()[0]
+    find = partial(rounding_ridge, _principal_part(qp.P, used))
+    if (ridge := find() if qp.P.nnz <= _CHECKED_AT_ONCE else wait_for(find, seconds)) is None:
+        raise InputError(f"{_NOT_CONVEX}, but it has a negative eigenvalue")
+    if not ridge.any():
+        return qp
+    P = compressed_columns(qp.P + sp.csc_array((ridge, (used, used)), qp.P.shape))
+    return QP._trusted(**vars(qp) | {"P": P})
 
 
 def _principal_part(P: Any, used: Indices) -> Matrix:

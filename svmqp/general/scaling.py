@@ -7,8 +7,8 @@ import scipy.sparse as sp
 
 from svmqp.formulations.program import Iterate
 from svmqp.formulations.qp import QP
+from svmqp.general.residuals import Residuals
 from svmqp.numerics.arrays import Floats, typical
-from svmqp.plain.residuals import Residuals
 
 _PASSES = 12
 _BALANCED = 1.5
@@ -28,8 +28,8 @@ class ScaledQP:
         self.qp = QP._trusted(
             **vars(original)
             | {
-                "P": scaled_matrix(original.P, d / self._cost, d),
-                "A": scaled_matrix(original.A, e, d),
+                "P": _scaled_matrix(original.P, d / self._cost, d),
+                "A": _scaled_matrix(original.A, e, d),
                 "q": original.q * d / self._cost,
                 "l": original.l * e,
                 "u": original.u * e,
@@ -84,7 +84,7 @@ class ScaledQP:
         return Iterate(point.x * d, point.y * e * cost, point.z / d * cost)
 
 
-def scaled_matrix(matrix: Any, rows: Floats, columns: Floats) -> Any:
+def _scaled_matrix(matrix: Any, rows: Floats, columns: Floats) -> Any:
     """``diag(rows) @ matrix @ diag(columns)`` for a CSC matrix."""
     entries = matrix.data * rows.take(matrix.indices) * columns.repeat(np.diff(matrix.indptr))
     return sp.csc_matrix((entries, matrix.indices.copy(), matrix.indptr.copy()), matrix.shape)

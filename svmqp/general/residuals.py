@@ -33,7 +33,8 @@ class Residuals:
     Attributes:
         primal: The worst violation of a row, relative to that row.
         dual: The worst entry of ``Px + q + Aᵀy + z``, relative to its terms.
-        gap: The duality gap plus what the residuals could add to it, relative to the objective.
+        overall_gap: The duality gap plus what the residuals could add, relative to the objective.
+        gap: That, or if more the sum of its terms, each relative to its own size or a usual one.
     """
 
     point: Iterate
@@ -41,6 +42,7 @@ class Residuals:
     primal: float
     dual: float
     gap: float
+    overall_gap: float
 
     @property
     def error(self) -> float:
@@ -92,8 +94,9 @@ class Judge:
         by_terms = float((gaps[gaps > 0] / np.maximum(own_sizes, gaps)[gaps > 0]).sum())
         total = float(gaps.sum())
         size = objective_size(qp, x, bent, max(abs(objective), total))
-        gap = max(total / size, min(by_terms, 1.0)) if total else 0.0
-        return Residuals(Iterate(x, y, z), objective, primal, dual, gap)
+        overall = total / size if total else 0.0
+        gap = max(overall, min(by_terms, 1.0))
+        return Residuals(Iterate(x, y, z), objective, primal, dual, gap, overall)
 
 
 def objective_size(qp: QP, x: Floats, bent: Floats, known: float) -> float:
