@@ -103,11 +103,11 @@ def certify(
         residual -= times(form.equality_columns, x[form.penalised :])
         kernel_norm = 0.5 * dot(alpha, values.kernel)
         norms = scale**2 * kernel_norm + 0.5 * dot(x, form.penalty * x)
-        losses = form.losses(form.best_multipliers(residual), residual)
+        losses = form.losses(slopes := form.best_multipliers(residual), residual)
         objective = form.offset + norms + dot(form.cost, x) + float(losses.sum())
 
         bound, distance = _dual_side(form, units, point, kernel_norm, scale)
-        difference = distance + float(form.complementarity(alpha, residual).sum())
+        difference = distance + float(form.complementarity(alpha, residual, slopes).sum())
         if bound < form.offset and _zero_is_feasible(form):
             bound, difference = form.offset, objective - form.offset
             difference += _price_of_violations(form, alpha, residual)
@@ -140,10 +140,10 @@ def _dual_side(
 ) -> tuple[float, float]:
     """The bound, and the gap's term for the distance between the model and the multipliers'."""
     (alpha, x), count = point, form.penalised
-    if not is_feasible(form, alpha, units.multiplier):
+    if not is_feasible(form, alpha, units.multiplier, excess := imbalance(form, alpha)):
         return -np.inf, np.inf
     implied, penalty = form.weights_for(alpha), form.penalty[:count]
-    unbalanced = dot(np.abs(imbalance(form, alpha)), np.abs(x[count:]))
+    unbalanced = dot(np.abs(excess), np.abs(x[count:]))
     norms = kernel_norm + 0.5 * dot(implied, penalty * implied)
     bound = form.offset + form.row_value(alpha, form.target) - norms - unbalanced
     apart = x[:count] - implied

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from svmqp.numerics.arrays import Floats, Mask, dot, times
+from svmqp.numerics.arrays import Floats, Mask, dot, sample, times
 from svmqp.rows.design import NARROW
 from svmqp.rows.form import RowForm
 
 _FLAT = 1e-12  # A slope below this share of the steepest is zero.
+_SORTED_WHOLE, _NEAR_SAMPLES = 4000, 8
 
 
 def best_unpenalised(form: RowForm, residual: Floats, current: Floats) -> Floats:
@@ -22,7 +23,7 @@ def best_unpenalised(form: RowForm, residual: Floats, current: Floats) -> Floats
             if member.any() and not (form.curved and form.curvature[rows].any()):
                 ends, cost = (form.lower[rows], form.upper[rows]), form.cost[form.penalised + group]
                 best[group] = _weighted_median(
-                    residual[rows], groups.coefficient[rows], *ends, cost
+                    residual[rows], groups.coefficient[rows], *ends, cost, current[group]
                 )
     elif form.hard is not None:
         best += slack_corrections(form, residual - times(form.equality_columns, current))
@@ -51,23 +52,37 @@ def slack_corrections(form: RowForm, residual: Floats, slacks: Mask | None = Non
 
 
 def _weighted_median(
-    residual: Floats, coefficient: Floats, low: Floats, high: Floats, cost: float
+    residual: Floats, coefficient: Floats, low: Floats, high: Floats, cost: float, guess: float
 ) -> float:
     """The middle minimiser of ``cost·v + Σ ℓ(residual − coefficient·v)``."""
-    leverage = np.abs(coefficient)
     if high.max() == np.inf:  # A constraint acts as a loss that outweighs all the others.
+        leverage = np.abs(coefficient)
         finite = np.abs(np.nan_to_num([low, high], posinf=0.0, neginf=0.0)).sum(axis=0)
         price = (2 * (dot(finite, leverage) + abs(cost)) or 1.0) / leverage
         low, high = np.maximum(low, -price), np.minimum(high, price)
-    kinks = residual / coefficient
+    kinks, low, high = residual / coefficient, coefficient * low, coefficient * high
+    # What each row takes off the slope, below its kink and above it.
+    below, above = np.maximum(low, high), np.minimum(low, high)
+    if len(kinks) > _SORTED_WHOLE:  # The guess is nearly always good, which saves the sorting.
+        apart = kinks - guess
+        radius = np.sort(np.abs(sample(apart)))[_NEAR_SAMPLES]
+        is_passed, is_ahead = apart < -radius, apart > radius
+        near = (~(is_passed | is_ahead)).nonzero()[0]
+        outside = float((above * is_passed).sum()), float((below * is_ahead).sum())
+        ends = _flat_stretch(kinks[near], below[near], above[near], cost, *outside)
+        if kinks[near].min() < ends[0] and ends[1] < kinks[near].max():
+            return 0.5 * sum(ends)
+    return 0.5 * sum(_flat_stretch(kinks, below, above, cost, 0.0, 0.0))
+
+
+def _flat_stretch(
+    kinks: Floats, below: Floats, above: Floats, cost: float, passed: float, ahead: float
+) -> tuple[float, float]:
+    """The kinks between which the slope is zero, with what other rows take off it on each side."""
     order = kinks.argsort()
-    # The slope between kinks, from each row's slope on either side of its own. Adding up from
-    # both ends keeps a heavy row far away from swamping the light ones nearby.
-    before = (coefficient * np.where(coefficient > 0, high, low))[order]
-    after = (coefficient * np.where(coefficient > 0, low, high))[order]
-    passed, ahead = after.cumsum(), np.append(before[:0:-1].cumsum()[::-1], 0.0)
-    slope, flat = cost - passed - ahead, _FLAT * (np.abs(passed) + np.abs(ahead) + abs(cost))
-    ends = np.minimum(
-        [np.count_nonzero(slope < -flat), np.count_nonzero(slope <= flat)], len(flat) - 1
-    )
-    return float(0.5 * kinks[order[ends]].sum())
+    # Adding up from both ends keeps a heavy row far away from swamping the light ones nearby.
+    left, right = passed + above[order].cumsum(), ahead + below[order[::-1]].cumsum()[::-1]
+    left, right = left[:-1], right[1:]
+    slope, flat = cost - left - right, _FLAT * (np.abs(left) + np.abs(right) + abs(cost))
+    first, last = order[np.count_nonzero(slope < -flat)], order[np.count_nonzero(slope <= flat)]
+    return float(kinks[first]), float(kinks[last])

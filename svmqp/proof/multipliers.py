@@ -36,11 +36,12 @@ def imbalance(form: RowForm, alpha: Floats) -> Floats:
     return form.cost[form.penalised :] - times(form.equality_columns.T, alpha)
 
 
-def is_feasible(form: RowForm, alpha: Floats, size: float) -> bool:
-    """Whether multipliers are within their bounds, and satisfy ``Bᵀα = g`` to rounding."""
+def is_feasible(form: RowForm, alpha: Floats, size: float, excess: Floats | None = None) -> bool:
+    """Whether multipliers are within their bounds, and their imbalance ``excess`` is rounding."""
     if (alpha < form.lower).any() or (alpha > form.upper).any():
         return False
-    return not form.equalities or _is_balanced(form, alpha, _FEASIBLE * _terms(form, alpha, size))
+    excess = np.abs(imbalance(form, alpha) if excess is None else excess)
+    return not form.equalities or bool((excess <= _FEASIBLE * _terms(form, alpha, size)).all())
 
 
 def make_feasible(
@@ -57,7 +58,7 @@ def make_feasible(
     if not form.equalities:
         return alpha, True
     terms = _terms(form, alpha, size)
-    if _is_balanced(form, alpha, _BALANCED * terms):
+    if (np.abs(imbalance(form, alpha)) <= _BALANCED * terms).all():
         return alpha, True
     if form.groups.are_disjoint:
         alpha = _balance_groups(form, alpha, _BALANCED * terms)
@@ -74,12 +75,8 @@ def make_feasible(
 
 
 def _terms(form: RowForm, alpha: Floats, size: float) -> Floats:
-    terms = times(abs(form.equality_columns).T, np.abs(alpha) + _LEAST_TERM * size)
+    terms = times(form.equality_sizes, np.abs(alpha) + _LEAST_TERM * size)
     return terms + np.abs(form.cost[form.penalised :])
-
-
-def _is_balanced(form: RowForm, alpha: Floats, tolerance: Floats) -> bool:
-    return bool((np.abs(imbalance(form, alpha)) <= tolerance).all())
 
 
 def _balance_groups(form: RowForm, alpha: Floats, tolerance: Floats) -> Floats:

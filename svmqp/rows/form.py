@@ -86,6 +86,11 @@ class RowForm:
         return self._sides[1].matrix
 
     @cached_property
+    def equality_sizes(self) -> Matrix:
+        """``|B|ᵀ``."""
+        return abs(self.equality_columns).T
+
+    @cached_property
     def groups(self) -> Groups:
         """How the rows divide among the dual's equalities."""
         return find_groups(self.equality_columns)
@@ -150,17 +155,20 @@ class RowForm:
         """Each row's term of ``row_value``."""
         return slopes * (residual - 0.5 * self.curvature * slopes if self.curved else residual)
 
-    def complementarity(self, alpha: Floats, residual: Floats) -> Floats:
+    def complementarity(
+        self, alpha: Floats, residual: Floats, slopes: Floats | None = None
+    ) -> Floats:
         """Each row's share of the duality gap: its loss less what ``alpha`` credits it with.
 
-        A broken constraint counts at the price that its multiplier states.
+        A broken constraint counts at the price that its multiplier states. ``slopes`` are the
+        best multipliers, if they are known.
         """
-        slopes = self.best_multipliers(residual)
+        slopes = self.best_multipliers(residual) if slopes is None else slopes
         if self.curved:
             residual = residual - 0.5 * self.curvature * (slopes + alpha)
-        slopes -= alpha
-        slopes *= residual
-        return np.abs(slopes, out=slopes)
+        shares = slopes - alpha
+        shares *= residual
+        return np.abs(shares, out=shares)
 
     def violations(self, residual: Floats) -> Floats:
         """By how much each constraint row is broken."""
