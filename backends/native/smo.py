@@ -8,7 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.backend import Answer, Dual, Floats, Iterate, Limits, Point, RowForm, Settings, Stop
+from svmqp.backend import (
+    NARROW,
+    Answer,
+    Dual,
+    Floats,
+    Iterate,
+    Limits,
+    Point,
+    RowForm,
+    Settings,
+    Stop,
+)
 from svmqp.backend.compiled import (
     WIDTH,
     compiled,
@@ -24,9 +35,11 @@ from svmqp.backend.compiled import (
 
 from . import costs
 from .costs import SMO_BURST, SMO_OVERRELAXATION
+from .group_sweeps import sweep_groups
 
 _BLOCKED = -1e300
 _ROUNDING = 1e-15
+_FLAT, _TINY = 1e-14, 1e-100  # The least curvature: a share of the diagonal, and in any case.
 _LANE_NUMBERS = np.arange(WIDTH, dtype=np.float64)
 
 
@@ -91,11 +104,19 @@ class _PaddedDual:
             self._gradient = padded.around(Point(self._alpha, x)).target
         self._levels = np.zeros(form.equalities + 1)
         ends = np.minimum(padded.lower, padded.upper), np.maximum(padded.lower, padded.upper)
-        self._fixed = (hessian, diagonal, *ends, label)
+        self._fixed = (hessian, diagonal, *ends)
+        self._label, self._members = label, None
+        if form.equalities > NARROW:
+            own = np.where(tied[:size], label[:size], form.equalities + np.cumsum(~tied[:size]) - 1)
+            sizes = np.bincount(own, minlength=form.equalities)
+            self._members = own.argsort(kind="stable"), np.append(0, sizes.cumsum())
 
     def step(self, goal: float, most: int) -> tuple[int, float]:
         """Step until no violation exceeds ``goal``; the steps taken, and the worst violation."""
-        return _steps(*self._fixed, self._gradient, self._alpha, self._levels, goal, most)
+        state = self._gradient, self._alpha
+        if self._members is not None:
+            return sweep_groups(*self._fixed, *self._members, *state, self._levels[:-1], goal, most)
+        return _steps(*self._fixed, self._label, *state, self._levels, goal, most)
 
     def iterate(self) -> Iterate:
         """The point in the problem's own units, exactly on the bounds that it has reached."""
@@ -130,19 +151,62 @@ def _update(
 
 
 @inlined
-def _partner(
-    gradient: Any, hessian: Any, diagonal: Any, i: int, start: int, fall: Any, sign: float
-) -> int:
-    """The row whose move against row ``i`` gains most. With ``i = -1``, the best row on its own."""
+def _partner(gradient: Any, hessian: Any, diagonal: Any, i: int, start: int, fall: Any) -> int:
+    """The row whose move against row ``i`` gains most. With ``i = -1``, the best to fall alone."""
     size, numbers = len(gradient), load(_LANE_NUMBERS, 0)
     best, at = splat(-1.0), splat(0.0)
     level, own, coupling = (gradient[i], diagonal[i], 2.0) if i >= 0 else (0.0, 0.0, 0.0)
     for k in range(0, size, WIDTH):
-        slope = max((level - load(gradient, k)) * sign + load(fall, k), 0.0)
+        slope = max(level - load(gradient, k) + load(fall, k), 0.0)
         curvature = load(diagonal, k) + own - load(hessian, start + k) * coupling
-        gain = slope * slope / max(curvature, 1e-14 * own + 1e-100)
+        gain = slope * slope / max(curvature, _FLAT * own + _TINY)
         at, best = where_greater(gain, best, numbers + k, at), max(gain, best)
     return _best(best, at)[1]
+
+
+@inlined
+def _conjugate_partner(
+    gradient: Any, hessian: Any, diagonal: Any, start: int, step: float, tie: float, masks: Any
+) -> int:
+    """The row that gains most after a ``step`` in the row at ``start``, which then follows it.
+
+    ``tie`` is one over that row's diagonal entry, or 0 if it stays where it is.
+    """
+    numbers, best, at = load(_LANE_NUMBERS, 0), splat(-1.0), splat(0.0)
+    for k in range(0, len(gradient), WIDTH):
+        entries, own = load(hessian, start + k), load(diagonal, k)
+        reduced = load(gradient, k) - entries * step
+        slope = max(max(reduced + load(masks[0], k), load(masks[1], k) - reduced), 0.0)
+        gain = slope * slope / max(own - entries * entries * tie, own * _FLAT + _TINY)
+        at, best = where_greater(gain, best, numbers + k, at), max(gain, best)
+    return _best(best, at)[1]
+
+
+@inlined
+def _loose_step(
+    hessian: Any, diagonal: Any, bounds: Any, gradient: Any, alpha: Any, i: int, masks: Any
+) -> Any:
+    """An exact step in row i, then one in a second row along the conjugate direction.
+
+    Returns that row, where i's Hessian row starts, and the two new multipliers.
+    """
+    (lower, upper), values, row_i = bounds, hessian[0], hessian_row(hessian, diagonal, i)
+    wanted = alpha[i] + gradient[i] / max(diagonal[i], _TINY)
+    new_i = min(max(wanted, lower[i]), upper[i])
+    step, tie = new_i - alpha[i], 1 / max(diagonal[i], _TINY) if new_i == wanted else 0.0
+    masks[0][i] = masks[1][i] = _BLOCKED
+    j = _conjugate_partner(gradient, values, diagonal, row_i, step, tie, masks)
+    entry = values[row_i + j]
+    reduced = gradient[j] - entry * step
+    if max(reduced + masks[0][j], masks[1][j] - reduced) <= 0:
+        return i, row_i, new_i, new_i
+    curvature = max(diagonal[j] - entry * entry * tie, diagonal[j] * _FLAT + _TINY)
+    new_j = min(max(alpha[j] + SMO_OVERRELAXATION * reduced / curvature, lower[j]), upper[j])
+    follows = new_i - entry * tie * (new_j - alpha[j])
+    reached = min(max(follows, lower[i]), upper[i])
+    if reached != follows:
+        new_j = alpha[j] + (new_j - alpha[j]) * (reached - new_i) / (follows - new_i)
+    return j, row_i, reached, new_j
 
 
 @compiled
@@ -160,7 +224,7 @@ def _steps(
 ) -> tuple[int, float]:
     """Step until no violation exceeds ``goal``; return the steps taken and the worst violation.
 
-    The last group holds the rows that are in no equality, which move one at a time. ``levels``
+    The last group holds the rows that are in no equality, which need not move in step. ``levels``
     receives each equality's multiplier.
     """
     size, loose, values = len(gradient), len(levels) - 1, hessian[0]
@@ -185,29 +249,21 @@ def _steps(
                 if violation <= goal or steps >= most:
                     break
                 if group == loose:
-                    rising = highest > -lowest
-                    i = j = _partner(
-                        gradient,
-                        values,
-                        diagonal,
-                        -1,
-                        anywhere,
-                        may_rise if rising else may_fall,
-                        -1.0 if rising else 1.0,
+                    if highest < -lowest:
+                        i = _partner(gradient, values, diagonal, -1, anywhere, may_fall)
+                    j, row_i, new_i, new_j = _loose_step(
+                        hessian, diagonal, (lower, upper), gradient, alpha, i, (may_rise, may_fall)
                     )
-                    new_i = new_j = min(
-                        max(alpha[i] + gradient[i] / max(diagonal[i], 1e-100), lower[i]), upper[i]
-                    )
-                    up, down, row_i = new_i - alpha[i], 0.0, hessian_row(hessian, diagonal, i)
+                    up, down = new_i - alpha[i], (alpha[j] - new_j) * (i != j)
                 else:
                     row_i = hessian_row(hessian, diagonal, i)
-                    j = _partner(gradient, values, diagonal, i, row_i, may_fall, 1.0)
+                    j = _partner(gradient, values, diagonal, i, row_i, may_fall)
                     curvature = diagonal[i] + diagonal[j] - 2 * values[row_i + j]
                     room_i, room_j = upper[i] - alpha[i], alpha[j] - lower[j]
-                    exact = (highest - gradient[j]) / max(curvature, 1e-14 * diagonal[i] + 1e-100)
+                    exact = (highest - gradient[j]) / max(curvature, _FLAT * diagonal[i] + _TINY)
                     up = down = min(SMO_OVERRELAXATION * exact, room_i, room_j)
-                    new_i = upper[i] if room_i <= up * (1 + 1e-14) else alpha[i] + up
-                    new_j = lower[j] if room_j <= up * (1 + 1e-14) else alpha[j] - up
+                    new_i = upper[i] if room_i <= up * (1 + _FLAT) else alpha[i] + up
+                    new_j = lower[j] if room_j <= up * (1 + _FLAT) else alpha[j] - up
                 alpha[i], alpha[j] = new_i, new_j
                 for k in (i, j):
                     may_rise[k] = 0.0 if alpha[k] < upper[k] else _BLOCKED
