@@ -113,7 +113,7 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     # These load large libraries, so they wait until they are used.
-    if name in ("estimators", "plot", "testing"):
+    if name in ("estimators", "onnx", "plot", "testing"):
         return import_module(f"svmqp.{name}")
     if name in ("compare", "crosscheck"):
         return globals().setdefault(name, getattr(import_module("svmqp.research"), name))

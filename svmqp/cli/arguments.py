@@ -33,6 +33,7 @@ def parse(argv: Sequence[str]) -> Namespace:
     _crosscheck(command("solvers:crosscheck", "check that all backends and formulations agree"))
     _compare(command("solvers:compare", "time backends on data files and QP files"))
     _export(command("solvers:export", "write a model's QP for other solvers"))
+    _convert(command("conversion:convert", "write a model in another format"))
     command("solvers:backends", "list the backends and their versions")
     if argv and argv[0] in commands.choices:
         # Only this way may options stand between a file and an optional second one.
@@ -40,17 +41,30 @@ def parse(argv: Sequence[str]) -> Namespace:
     return parser.parse_args(argv or ["--help"])
 
 
+def wants_search(arguments: Namespace) -> bool:
+    """Whether ``train`` is to cross-validate."""
+    listed = (getattr(arguments, name) for name in ("C", "gamma", "length_scale"))
+    has_choice = any(values is not None and len(values) > 1 for values in listed)
+    return bool(arguments.search or arguments.folds or has_choice)
+
+
 def _train(parser: ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA", help=_DATA)
     _output(parser, "MODEL", "the model file to write")
     _reader_options(parser, training=True)
-    model = _model_options(parser, "rbf")
+    model = _model_options(parser, "rbf", _numbers)
     model(
         "--multiclass",
         choices=("ovo", "ovr"),
         default="ovo",
         help="a function for each pair of classes (the default), or for each class",
     )
+    model("--probability", "--probabilities", action="store_true", help="also fit probabilities")
+    add = parser.add_argument_group(
+        "searching", "-C, --gamma and --length-scale take lists to search, as in -C 1,10,100."
+    ).add_argument
+    add("--search", action="store_true", help="search those that are not given, over a usual grid")
+    add("--folds", "--cv", type=_folds, metavar="N", help="cross-validate on N folds (default: 5)")
     add = _solver_options(parser, "the whole training")
     add("-b", "--backend", default="auto", metavar="NAME", help="one from `svmqp backends`")
     add("--formulation", choices=("auto", *FORMULATIONS), default="auto", help="the QP to solve")
@@ -58,7 +72,7 @@ def _train(parser: ArgumentParser) -> None:
 
 
 def _predict(parser: ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a file from svmqp train or Solution.save")
+    parser.add_argument("model", metavar="MODEL", help="a model file, svmqp's or LIBSVM's")
     parser.add_argument("data", metavar="DATA", help=_DATA)
     _output(parser, "OUT", "the file for the predictions (default: standard output)")
     parser.add_argument(
@@ -66,7 +80,30 @@ def _predict(parser: ArgumentParser) -> None:
         action="store_true",
         help="write decision values in place of predictions",
     )
+    parser.add_argument(
+        "--probability",
+        "--probabilities",
+        action="store_true",
+        help="write each class's probability in place of predictions",
+    )
     _reader_options(parser, training=False)
+
+
+def _convert(parser: ArgumentParser) -> None:
+    parser.add_argument("source", metavar="IN", help="a model file, svmqp's or LIBSVM's")
+    _output(parser, "OUT", "the file to write")
+    parser.add_argument(
+        "--format",
+        "--to",
+        type=str.lower,
+        choices=("svmqp", "libsvm", "onnx"),
+        help="that of OUT (default: its suffix if that names one, or else the one that IN is not)",
+    )
+    parser.add_argument(
+        "--pickle",
+        action="store_true",
+        help="IN is a pickled estimator or solution. Loading it runs code, so you must trust it",
+    )
 
 
 def _crosscheck(parser: ArgumentParser) -> None:
@@ -126,6 +163,8 @@ def _reader_options(parser: ArgumentParser, *, training: bool) -> None:
     several: Any = {"action": "append", "default": [], "metavar": "COLUMN,…"}
     if training:
         add("--features", **several, help="the features (default: all other columns)")
+        add("--categorical", **several, help="features to one-hot encode, whatever they hold")
+    add("--qid", metavar="COLUMN", help="a ranking's queries (default: the one named qid)")
     add("--ignore", **several, help="columns to leave out")
     add("--format", choices=("svmlight", "csv"), help="(default: as the file shows)")
     add("--index-base", type=int, choices=(0, 1), help="the first feature index in svmlight data")
@@ -136,22 +175,23 @@ def _reader_options(parser: ArgumentParser, *, training: bool) -> None:
     add("--encoding", default="utf-8", help="(default: utf-8)")
 
 
-def _model_options(parser: ArgumentParser, kernel: str) -> Any:
+def _model_options(parser: ArgumentParser, kernel: str, searchable: Any = float) -> Any:
     add = parser.add_argument_group("the model").add_argument
     parser.set_defaults(default_kernel=kernel)
-    tasks = ("classification", "regression", "one-class", "svdd")
-    add("--task", choices=tasks, default=tasks[0], help="(default: classification)")
+    tasks = ("classification", "regression", "one-class", "svdd", "ranking")
+    add("--task", choices=tasks, help="(default: classification, or ranking if there are queries)")
     for task in tasks[1:3]:
         add(f"--{task}", dest="task", action="store_const", const=task, help=f"--task {task}")
     add(
         "-k",
         "--kernel",
         type=str.lower,
-        choices=("linear", "poly", "polynomial", "rbf"),
+        choices=("linear", "poly", "polynomial", "rbf", "precomputed"),
         help=f"(default: {kernel}, or the one that --gamma or --degree implies)",
     )
-    add("-C", "-c", "--C", type=float, help="the weight of the loss; inf is hard (default: 1)")
-    add("-g", "--gamma", type=float, help="γ of rbf and poly (default: 1 / features)")
+    add("-C", "-c", "--C", type=searchable, help="the weight of the loss; inf is hard (default: 1)")
+    add("-g", "--gamma", type=searchable, help="the kernel's γ (default: 1 / features)")
+    add("--length-scale", type=searchable, help="of matern (default: √(features / 2))")
     add("--degree", type=int, help="the degree of poly (default: 3)")
     add("--coef0", type=float, help="the constant of poly (default: 1)")
     add("--nu", type=float, help="use the ν form of the task (one-class default: 0.5)")
@@ -164,8 +204,9 @@ def _model_options(parser: ArgumentParser, kernel: str) -> Any:
         "--standardise",
         "--standardize",
         "--scale",
-        action="store_true",
-        help="give each feature variance 1, and mean 0 unless the data is sparse",
+        action=BooleanOptionalAction,
+        help="give each numeric feature variance 1, and mean 0 unless the data is sparse "
+        "(default: only in a table with text or missing cells)",
     )
     return add
 
@@ -185,6 +226,19 @@ def _many_solvers(parser: ArgumentParser) -> Any:
     add("--formulations", "--formulation", **several, help="dual, primal or slack")
     add("--working-set", action="store_true", help="give backends small QPs, not the whole one")
     return add
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(each) for each in text.split(",")]
+    except ValueError:
+        raise ArgumentTypeError(f"invalid float value: {text!r}") from None
+
+
+def _folds(text: str) -> int:
+    if not text.isdecimal() or len(text) > 12 or int(text) < 2:
+        raise ArgumentTypeError(f"{text!r} is not a number of folds, which is 2 or more")
+    return int(text)
 
 
 def _not_negative(text: str) -> int:

@@ -4,14 +4,25 @@ import re
 from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from svmqp.cli.output import listing, note
 from svmqp.errors import InputError
-from svmqp.files.table_layout import Dialect, find_layout
+from svmqp.files.table_layout import Format, Precedent, find_layout
 from svmqp.files.text import excerpt, loosely
 from svmqp.storage.model import Model
 
+UNSUPERVISED = ("one-class", "svdd")
+
 _LABEL_NAMES = ("label", "labels", "target", "class")
+
+
+class Roles(NamedTuple):
+    """The positions of the label, of a ranking's queries, and of the features."""
+
+    label: int | None
+    query: int | None
+    features: list[int]
 
 
 class Columns:
@@ -20,30 +31,32 @@ class Columns:
     def __init__(
         self, text: str, file: str, arguments: Namespace, model: Model | None = None
     ) -> None:
-        dialect = Dialect(
+        given = Format(
             arguments.separator, arguments.decimal, arguments.header, arguments.skip_rows
         )
-        names = () if model is None else model.columns or ()
-        labels = () if model is None or model.classes is None else set(map(str, model.classes))
-        self.layout = find_layout(text, file, dialect, names, labels)
+        self.layout = find_layout(text, file, given, _precedent(model))
         self._file, self._arguments = file, arguments
         self._exact: dict[str, list[int]] = defaultdict(list)
         self._loose: dict[str, list[int]] = defaultdict(list)
         for at, name in enumerate(self.layout.names or ()):
             self._exact[name].append(at)
-            self._loose[loosely(name)].append(at)
+            self._loose[_loose_name(name)].append(at)
         if self.layout.titles:
             note(f"{file}: passed over the title in line {listing(self.layout.titles)}")
         self._given_label = None if arguments.label is None else self._find(arguments.label)
-        self._ignored = set(self._find_all(arguments.ignore))
+        self._ignored = set(self.find_all(arguments.ignore))
         self._open = [at for at in range(self.layout.width) if at not in self._ignored]
         if self.layout.names and not self.layout.names[0] and self._open[:1] == [0]:
             note(f"{file}: column 1 has no name, so it is taken for row names")
             del self._open[0]
 
-    def for_training(self, *, needs_label: bool) -> tuple[int | None, list[int]]:
-        """The label's position and the features'."""
-        chosen = self._find_all(self._arguments.features)
+    def for_training(self, task: str) -> Roles:
+        """What the options, the names and the order of the columns say."""
+        needs_label = task not in UNSUPERVISED
+        if self._arguments.qid is not None and task != "ranking":
+            raise InputError(f"--qid does not apply to {task}")
+        query = self._take_query("qid" if task == "ranking" else None)
+        chosen = self.find_all(self._arguments.features)
         label = self._given_label
         if label is None:
             taken = set(chosen)
@@ -64,10 +77,25 @@ class Columns:
             if not name:
                 raise InputError(f"{self._file}: column {at + 1} has no name; give it one")
             self._named(name)
-        return label, list(dict.fromkeys(features))
+        return Roles(label, query, list(dict.fromkeys(features)))
 
-    def for_prediction(self, model: Model) -> tuple[int | None, list[int]]:
+    def for_prediction(self, model: Model) -> Roles:
         """As in training: by name if both files have names, and otherwise by position."""
+        source, query = model.source, self._take_query(model.source.query_name)
+        by_name = model.columns and self.layout.names
+        if query is None and not by_name and self.layout.width == source.table_width:
+            query = source.query_position
+        label, features = self._label_and_features(model)
+        return Roles(label, query, features)
+
+    def _take_query(self, usual_name: str | None) -> int | None:
+        given = self._arguments.qid
+        usual = None if usual_name is None else self._named(usual_name)
+        query = usual if given is None else self._find(given)
+        self._open = [at for at in self._open if at != query]
+        return query
+
+    def _label_and_features(self, model: Model) -> tuple[int | None, list[int]]:
         source, label = model.source, self._given_label
         if model.columns and self.layout.names:
             found = [self._named(name) for name in model.columns]
@@ -84,7 +112,8 @@ class Columns:
                 label = self._usual_label([at for at in self._open if at not in taken], False)
             return None if label in self._ignored else label, features
         rest = [at for at in self._open if at != label]
-        if len(rest) == model.width:
+        is_wider = source.open_width and label is not None and len(rest) > model.width
+        if len(rest) == model.width or is_wider:
             return label, rest if source.positions is None else _in_order(rest, source.positions)
         if label is None and self.layout.width == source.table_width and source.positions:
             label = source.label_position
@@ -109,7 +138,7 @@ class Columns:
         return among[-1] if among and or_last else None
 
     def _named(self, name: str) -> int | None:
-        matches = self._exact.get(name) or self._loose.get(loosely(name), [])
+        matches = self._exact.get(name) or self._loose.get(_loose_name(name), [])
         if len(matches) > 1:
             raise InputError(
                 f"{self._file}: columns {matches[0] + 1} and {matches[1] + 1} are both named "
@@ -129,12 +158,27 @@ class Columns:
             f"and its columns are numbered from 1 to {self.layout.width}"
         )
 
-    def _find_all(self, given: Sequence[str]) -> list[int]:
+    def find_all(self, given: Sequence[str]) -> list[int]:
+        """The columns that an option lists."""
         parts = ([each] if each in self._exact else each.split(",") for each in given)
         return [self._find(name) for names in parts for name in names]
 
     def _names(self) -> str:
         return listing(map(excerpt, self.layout.names or ()), 30)
+
+
+def _precedent(model: Model | None) -> Precedent:
+    if model is None:
+        return Precedent()
+    source = model.source
+    values = set() if model.classes is None else set(map(str, model.classes))
+    values.update(*(model.encoding.categories.values() if model.encoding else ()))
+    given = Format(source.separator, source.decimal, False if source.header is False else None)
+    return Precedent(given, model.columns or (), values)
+
+
+def _loose_name(name: str) -> str:
+    return loosely(name).removeprefix("# ")  # As numpy.savetxt writes the first one.
 
 
 def _in_order(columns: Sequence[int], positions: Sequence[int]) -> list[int]:

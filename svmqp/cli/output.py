@@ -34,6 +34,11 @@ def listing(values: Iterable[Any], most: int = 12) -> str:
     return ", ".join(shown[:most]) + (f", … ({len(shown):,} in all)" if len(shown) > most else "")
 
 
+def counted(count: int, noun: str) -> str:
+    """A number with its noun."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def shows_progress(arguments: Namespace) -> bool:
     """Whether progress was asked for, or else whether someone is watching."""
     return sys.stderr.isatty() if arguments.progress is None else bool(arguments.progress)
@@ -53,6 +58,18 @@ def output_file(arguments: Namespace, *inputs: str, default: str | None = None) 
         raise InputError(f"cannot write {file}: it is a folder or a device, not a file")
     if target.exists() and any(Path(f).exists() and target.samefile(f) for f in inputs):
         raise InputError(f"{file} is an input, and writing to it would destroy it")
+    return file
+
+
+def model_output(arguments: Namespace, data: str) -> str:
+    """The model file to write. It replaces nothing but another model."""
+    from svmqp.storage.formats import format_of
+
+    if (file := output_file(arguments, data)) is None:
+        raise InputError("name the model file to write, after the input or with -o")
+    is_new = not Path(file).exists() or not Path(file).stat().st_size
+    if not is_new and format_of(file) not in ("svmqp", "libsvm", "onnx"):
+        raise InputError(f"{file} exists and is not a model file; remove it, or give another name")
     return file
 
 

@@ -2,167 +2,195 @@
 
 import inspect
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from svmqp.cli.columns import UNSUPERVISED
+from svmqp.cli.labels import as_classes, ranked_pairs
 from svmqp.cli.output import listing
-from svmqp.cli.reading import UNSUPERVISED, Data
+from svmqp.cli.reading import Data
 from svmqp.errors import InputError
-from svmqp.files.text import excerpt, loosely
-from svmqp.kernels.definitions import RBF, Kernel, Linear, Polynomial
+from svmqp.kernels.definitions import RBF, Kernel, Linear, Polynomial, Precomputed
 from svmqp.modelling import families
 from svmqp.modelling.leaves import Points
 from svmqp.modelling.problem import Problem
 from svmqp.multiclass.solve import MulticlassProblem
+from svmqp.numerics.arrays import Indices, dense, is_dense, take_rows
 from svmqp.storage.model import Standardisation
 
-_FAMILY_OPTIONS = ("C", "nu", "epsilon", "quantile", "loss", "intercept", "class_weight")
-_EXACT_INTEGERS = 2**53
+_KERNELS: dict[str, Any] = {
+    "linear": Linear,
+    "poly": Polynomial,
+    "polynomial": Polynomial,
+    "rbf": RBF,
+    "precomputed": Precomputed,
+}
+# For each option, the parameter that it sets.
+_KERNEL_OPTIONS = {"gamma": "gamma", "degree": "degree", "coef0": "coef0"}
+_FAMILY_OPTIONS = {
+    name: name for name in ("C", "nu", "epsilon", "quantile", "loss", "intercept", "class_weight")
+}
 
 
+@dataclass(frozen=True, eq=False)
 class Recipe:
     """A family, its kernel and its settings, with the data made ready for them."""
 
-    def __init__(self, data: Data, arguments: Namespace) -> None:
-        self.data, self.points, self.y = data, data.points, data.y
-        self.width = int(data.points.matrix.shape[1])
-        self.kernel, self.family = _kernel(arguments, self.width), _family(arguments)
-        self.settings = _given(arguments, _FAMILY_OPTIONS, self.family)
-        self.classes: Any = None
-        self.standardisation: Standardisation | None = None
-        if arguments.task in UNSUPERVISED:
-            self.y = None
-        elif arguments.task == "classification":
-            self.y, self.classes = self._as_classes(data.y)
-        if "class_weight" in self.settings:
-            self.settings["class_weight"] = _class_weight(arguments.class_weight, self.y)
-        if arguments.standardise:
-            self.standardisation = Standardisation.of(self.points.matrix)
-            self.points = Points(
-                self.standardisation.apply(self.points.matrix), self.points.columns
-            )
+    data: Data
+    family: Callable[..., Problem]
+    kernel: Kernel
+    settings: Mapping[str, Any]
+    standardisation: Standardisation | None
+    classes: Any
+
+    @classmethod
+    def of(cls, data: Data, arguments: Namespace) -> "Recipe":
+        """What the options ask for. Of several values to search, it has the first."""
+        family, kernel = _family(data.task, arguments), _kernel(data, arguments)
+        settings = _given(arguments, _FAMILY_OPTIONS, family)
+        y, classes = None if data.task in UNSUPERVISED else data.y, None
+        if data.task == "classification":
+            y, classes = as_classes(y, _labels(data))
+        if "class_weight" in settings:
+            settings["class_weight"] = _class_weight(arguments.class_weight, y)
+        points, scaling = data.points, _standardisation(data, kernel, arguments.standardise)
+        if scaling is not None:
+            points = Points(scaling.apply(points.matrix), points.columns)
+        return cls(replace(data, points=points, y=y), family, kernel, settings, scaling, classes)
 
     @property
     def is_multiclass(self) -> bool:
         """Whether it takes more than one problem."""
         return self.classes is not None and len(self.classes) > 2
 
+    def with_values(self, C: float | None = None, kernel: Kernel | None = None) -> "Recipe":
+        """The same with another C or another kernel."""
+        settings = self.settings if C is None else {**self.settings, "C": C}
+        return replace(self, settings=settings, kernel=kernel or self.kernel)
+
+    def on_rows(self, rows: Indices) -> "Recipe":
+        """The same on some of the rows."""
+        data, matrix = self.data, take_rows(self.data.points.matrix, rows)
+        points = Points(matrix[:, rows] if data.is_kernel else matrix, None)
+        queries = None if data.queries is None else data.queries[rows]
+        return replace(self, data=replace(data, points=points, y=data.y[rows], queries=queries))
+
     def problem(self) -> Problem:
         """The one problem."""
+        data = self.data
         if self.is_multiclass:
             raise InputError(
-                f"{self._labels()} has {len(self.classes):,} classes, but one QP separates two; "
+                f"{_labels(data)} has {len(self.classes):,} classes, but one QP separates two; "
                 "svmqp train takes more, and --task regression takes a quantity"
             )
-        labels = () if self.y is None else (self.y,)
-        return self.family(self.points, *labels, kernel=self.kernel, **self.settings)
+        targets = () if data.y is None else (data.y,)
+        if data.task == "ranking":
+            targets = (ranked_pairs(data.y, data.queries),)
+            if not len(targets[0]):
+                raise InputError(f"{data.name} has nothing to rank: no query has two labels")
+        return self.family(data.points, *targets, kernel=self.kernel, **self.settings)
 
     def multiclass_problem(self, strategy: Any) -> MulticlassProblem:
         """A problem for each pair of classes, or for each class."""
         settings = dict(self.settings)
         weights = settings.pop("class_weight", None)
-        family = partial(self.family, **settings)
         return MulticlassProblem(
-            family, self.points, self.y, kernel=self.kernel, strategy=strategy, class_weight=weights
+            partial(self.family, **settings),
+            self.data.points,
+            self.data.y,
+            kernel=self.kernel,
+            strategy=strategy,
+            class_weight=weights,
         )
 
     def facts(self) -> dict[str, Any]:
         """What is being solved, for JSON."""
-        parameters = inspect.signature(self.family).parameters
+        data, parameters = self.data, inspect.signature(self.family).parameters
         numbers = {name: parameters[name].default for name in ("C", "nu") if name in parameters}
+        has_queries = data.task == "ranking" and data.queries is not None
         return {
-            "data": self.data.name,
-            "rows": len(self.points),
-            "features": self.width,
+            "data": data.name,
+            "rows": len(data.points),
+            "features": int(data.points.matrix.shape[1]),
             "standardised": self.standardisation is not None,
-            "label": self._label_column(),
+            "label": data.label_column,
             "classes": None if self.classes is None else self.classes.tolist(),
+            "queries": len(set(data.queries)) if has_queries else None,
             "task": self.family.__name__,
             "kernel": repr(self.kernel),
-            "settings": numbers | self.settings,
+            "settings": {**numbers, **self.settings},
         }
 
-    def lines(self) -> list[str]:
-        """What is being solved, for people."""
+    def lines(self) -> tuple[str, str]:
+        """The data and the model, for people."""
         facts = self.facts()
-        data = f"{self.data.name}: {len(self.points):,} rows, {self.width:,} features"
+        data = f"{facts['data']}: {facts['rows']:,} rows, {facts['features']:,} features"
         data += ", standardised" * facts["standardised"]
         data += f"; labels from {facts['label']}" if facts["label"] else ""
         data += f"; classes {listing(facts['classes'])}" if facts["classes"] else ""
+        data += f"; {facts['queries']:,} queries by qid" if facts["queries"] else ""
         settings = "".join(f", {name} = {value}" for name, value in facts["settings"].items())
-        return [data, f"{facts['task'].replace('_', ' ')} with {self.kernel}{settings}"]
-
-    def _label_column(self) -> str | None:
-        source = self.data.source
-        if source.label_position is None or self.y is None:
-            return None
-        return source.label_name or f"column {source.label_position + 1}"
-
-    def _labels(self) -> str:
-        column = self._label_column()
-        return f"the label ({column}) of {self.data.name}" if column else self.data.name
-
-    def _as_classes(self, y: Any) -> tuple[Any, Any]:
-        classes = np.unique(y)
-        if len(classes) == 1:
-            raise InputError(
-                f"{self._labels()} has only one class ({classes[0]}); classification needs two, "
-                "and --task one-class needs none"
-            )
-        if y.dtype.kind != "f":
-            self._refuse_respellings(classes)
-        elif (classes % 1 == 0).all() and np.abs(classes).max() <= _EXACT_INTEGERS:
-            return y.astype(np.int64), classes.astype(np.int64)
-        elif len(classes) > 2:
-            raise InputError(
-                f"{self._labels()} has {len(classes):,} different values that are not all whole "
-                "numbers; use --task regression, or choose another column with --label"
-            )
-        return y, classes
-
-    def _refuse_respellings(self, classes: Any) -> None:
-        spellings: dict[str, str] = {}
-        for label in classes:
-            # Single letters may well be classes in both cases.
-            if len(label) > 1 and (other := spellings.setdefault(loosely(label), label)) != label:
-                raise InputError(
-                    f"{self._labels()} has both {excerpt(other)} and {excerpt(label)}; spell them "
-                    "alike if they are one class, or further apart if they are two"
-                )
+        return data, f"{facts['task'].replace('_', ' ')} with {self.kernel}{settings}"
 
 
-def _family(arguments: Namespace) -> Callable[..., Problem]:
-    name = arguments.task.replace("-", "_")
-    if name == "regression" and arguments.quantile is not None:
+def _labels(data: Data) -> str:
+    return f"the label ({data.label_column}) of {data.name}" if data.label_column else data.name
+
+
+def _family(task: str, arguments: Namespace) -> Callable[..., Problem]:
+    name = task.replace("-", "_")
+    if task == "regression" and arguments.quantile is not None:
         name = "quantile_regression"
-    elif arguments.task not in UNSUPERVISED and arguments.nu is not None:
+    elif task in ("classification", "regression") and arguments.nu is not None:
         name = f"nu_{name}"
     family: Callable[..., Problem] = getattr(families, name)
     return family
 
 
-def _kernel(arguments: Namespace, width: int) -> Kernel:
-    name = arguments.kernel
-    if name is None and (arguments.degree, arguments.coef0) != (None, None):
-        name = "poly"
-    name = name or (arguments.default_kernel if arguments.gamma is None else "rbf")
-    kind: Any = {"linear": Linear, "rbf": RBF}.get(name, Polynomial)
-    defaults = {} if kind is Linear else {"gamma": 1 / width}
-    kernel: Kernel = kind(**defaults | _given(arguments, ("gamma", "degree", "coef0"), kind))
+def _kernel(data: Data, arguments: Namespace) -> Kernel:
+    implied = {
+        "precomputed": data.is_kernel,
+        "poly": (arguments.degree, arguments.coef0) != (None, None),
+        "rbf": arguments.gamma is not None,
+    }
+    name = arguments.kernel or next(filter(implied.get, implied), arguments.default_kernel)
+    kind, width = _KERNELS[name], data.points.matrix.shape[1]
+    defaults = {"gamma": 1 / width, "length_scale": float(np.sqrt(width / 2))}
+    taken = {key: defaults[key] for key in inspect.signature(kind).parameters if key in defaults}
+    kernel: Kernel = kind(**taken | _given(arguments, _KERNEL_OPTIONS, kind))
     return kernel
 
 
-def _given(arguments: Namespace, names: tuple[str, ...], taker: Any) -> dict[str, Any]:
+def _given(arguments: Namespace, options: Mapping[str, str], taker: Any) -> dict[str, Any]:
     """The options that were given, refusing any that would have no effect."""
-    given = {name: value for name in names if (value := getattr(arguments, name)) is not None}
-    for name in given:
-        if name not in inspect.signature(taker).parameters:
+    given = {}
+    for option, parameter in options.items():
+        if (value := getattr(arguments, option)) is None:
+            continue
+        if parameter not in inspect.signature(taker).parameters:
             what = f"the {taker.__name__} kernel" if isinstance(taker, type) else taker.__name__
-            raise InputError(f"--{name} does not apply to {what}".replace("_", "-"))
+            raise InputError(f"--{option} does not apply to {what}".replace("_", "-"))
+        given[parameter] = value[0] if isinstance(value, list) else value
     return given
+
+
+def _standardisation(data: Data, kernel: Kernel, is_asked: bool | None) -> Standardisation | None:
+    """As asked. A table with text or missing cells is raw, so it is standardised by default."""
+    matrix, encoding = data.points.matrix, data.encoding
+    if is_asked and data.is_kernel:
+        raise InputError("--standardise does not apply to a precomputed kernel")
+    if not (encoding is not None and encoding.is_needed if is_asked is None else is_asked):
+        return None
+    indicators = 0 if encoding is None else encoding.features - len(encoding.medians)
+    if indicators == matrix.shape[1]:
+        return None
+    # Indicators stay 0 and 1: scaling would give a rare category a huge value.
+    numbers = dense(matrix[:, :-indicators]) if indicators else matrix
+    return Standardisation.of(numbers, centre=is_dense(numbers)).widened(indicators)
 
 
 def _class_weight(text: str, y: Any) -> Any:

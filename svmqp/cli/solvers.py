@@ -28,7 +28,9 @@ def crosscheck(arguments: Namespace) -> int:
     recipe: Recipe | None
     if arguments.data is None:
         arguments.standardise = True
-        problem: Problem | QP = (recipe := Recipe(_breast_cancer(), arguments)).problem()
+        problem: Problem | QP = (
+            recipe := Recipe.of(_breast_cancer(arguments.task), arguments)
+        ).problem()
     else:
         problem, recipe = _problem(arguments.data, arguments)
     if not arguments.json:
@@ -112,15 +114,16 @@ def backends(arguments: Namespace) -> None:
 def _problem(file: str, arguments: Namespace) -> tuple[Problem | QP, Recipe | None]:
     if plain_suffix(file) in QP_SUFFIXES:
         return QP.load(file), None
-    recipe = Recipe(read_for_training(file, arguments), arguments)
+    recipe = Recipe.of(read_for_training(file, arguments), arguments)
     return recipe.problem(), recipe
 
 
-def _breast_cancer() -> Data:
+def _breast_cancer(task: str | None) -> Data:
     from sklearn.datasets import load_breast_cancer
 
     X, y = load_breast_cancer(return_X_y=True)
-    return Data("scikit-learn's breast cancer data", Points.of(X), y.astype(float), Source())
+    name = "scikit-learn's breast cancer data"
+    return Data(name, Points.of(X), y.astype(float), Source(), task or "classification")
 
 
 def _solver_settings(arguments: Namespace) -> dict[str, Any]:

@@ -3,79 +3,63 @@
 import sys
 import time
 from argparse import Namespace
-from contextlib import redirect_stdout
-from dataclasses import asdict, replace
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
-from rich.console import Console
-from rich.progress import Progress
-
-from svmqp.cli.output import output_file, say, say_json, shows_progress
+from svmqp.cli.arguments import wants_search
+from svmqp.cli.fitting import Fitter
+from svmqp.cli.output import model_output, say, say_json, shows_progress
 from svmqp.cli.reading import read_for_training
 from svmqp.cli.recipe import Recipe
 from svmqp.errors import InputError
-from svmqp.files.archive import starts_as_archive
-from svmqp.multiclass.solve import solve_multiclass
 from svmqp.solving.registry import get_backend
-from svmqp.solving.runner import Timings
-from svmqp.solving.solve import solve
-from svmqp.storage.model import Model
 from svmqp.storage.model_file import write_model
 
 
 def train(arguments: Namespace) -> None:
     """Fit a model, save it, and say how well it is proved."""
-    file = _model_file(arguments)
-    settings = {name: getattr(arguments, name) for name in ("tol", "time_limit", "max_iter")}
-    settings |= {"backend": get_backend(arguments.backend), "formulation": arguments.formulation}
-    recipe = Recipe(read_for_training(arguments.data, arguments), arguments)
-    for line in () if arguments.json else recipe.lines():
-        say(line)
-    sys.stdout.flush()
+    file, fitter = model_output(arguments, arguments.data), _fitter(arguments)
+    recipe = Recipe.of(read_for_training(arguments.data, arguments), arguments)
+    if arguments.probability and recipe.classes is None:
+        raise InputError(f"--probability does not apply to {recipe.data.task}")
+    if arguments.probability and recipe.is_multiclass and fitter.strategy != "ovo":
+        raise InputError("--probability couples pairs of classes, so it needs --multiclass ovo")
+
+    def tell(line: str) -> None:
+        if not arguments.json:
+            say(line)
+            sys.stdout.flush()
 
     began = time.perf_counter()
-    if recipe.is_multiclass:
-        model, support = _fit_many(recipe, arguments, settings)
-    else:
-        with redirect_stdout(sys.stderr):
-            solution = solve(recipe.problem(), verbose=shows_progress(arguments), **settings)
-        model, support = solution.to_model(), len(solution.support)
-    seconds = time.perf_counter() - began
-    model = replace(model, standardisation=recipe.standardisation, source=recipe.data.source)
+    result: dict[str, Any] = {}
+    tell(recipe.lines()[0])
+    if wants_search(arguments):
+        from svmqp.cli.search import search
+
+        choice, fitter = search(recipe, fitter, arguments)
+        recipe, result["search"] = choice.recipe, choice.facts()
+        tell(choice.line())
+    tell(recipe.lines()[1])
+    model, support = fitter.fit(recipe)
+    seconds, data = time.perf_counter() - began, recipe.data
+    model = replace(
+        model, standardisation=recipe.standardisation, source=data.source, encoding=data.encoding
+    )
     write_model(file, model)
 
     backend, formulation = model.report["backend"], model.report["formulation"]
+    tell(
+        f"{model.status}: objective {model.objective:.7g}, gap {model.gap:.1e}, {support:,} "
+        f"support vectors; {backend} on the {formulation} QP, {seconds:.3g} s"
+    )
+    tell(f"saved {file}")
     if arguments.json:
-        result = {"status": model.status, "objective": model.objective, "gap": model.gap}
+        result |= {"status": model.status, "objective": model.objective, "gap": model.gap}
         result |= {"support_vectors": support, "backend": backend, "formulation": formulation}
         say_json({**recipe.facts(), **result, "seconds": seconds, "model": file})
-    else:
-        say(
-            f"{model.status}: objective {model.objective:.7g}, gap {model.gap:.1e}, {support:,} "
-            f"support vectors; {backend} on the {formulation} QP, {seconds:.3g} s"
-        )
-        say(f"saved {file}")
 
 
-def _model_file(arguments: Namespace) -> str:
-    if (file := output_file(arguments, arguments.data)) is None:
-        raise InputError("name the model file to write, as in: svmqp train DATA MODEL")
-    if Path(file).exists() and Path(file).stat().st_size and not starts_as_archive(file):
-        raise InputError(f"{file} exists and is not a model file; remove it, or give another name")
-    return file
-
-
-def _fit_many(recipe: Recipe, arguments: Namespace, settings: dict[str, Any]) -> tuple[Model, int]:
-    problem = recipe.multiclass_problem(arguments.multiclass)
-    with Progress(console=Console(stderr=True), disable=not shows_progress(arguments)) as bar:
-        task = bar.add_task(f"{len(problem.sides):,} problems", total=len(problem.sides))
-        fitted = solve_multiclass(problem, progress=lambda *_: bar.advance(task), **settings)
-    each = [asdict(solution.timings) for solution in fitted.solutions]
-    joint = replace(
-        fitted.worst,
-        certificate=fitted.certificate,
-        iterations=sum(solution.iterations for solution in fitted.solutions),
-        timings=Timings(**{name: sum(times[name] for times in each) for name in each[0]}),
-    )
-    return Model(fitted.predictor, joint.report()), len(fitted.support)
+def _fitter(arguments: Namespace) -> Fitter:
+    settings = {name: getattr(arguments, name) for name in ("tol", "time_limit", "max_iter")}
+    settings |= {"backend": get_backend(arguments.backend), "formulation": arguments.formulation}
+    return Fitter(settings, arguments.multiclass, arguments.probability, shows_progress(arguments))

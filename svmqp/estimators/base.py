@@ -13,6 +13,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from svmqp.batch.members import without_data
 from svmqp.batch.separate import run_from
 from svmqp.errors import AccuracyWarning
+from svmqp.estimators.saving import model_of
+from svmqp.files.atomic import FilePath
 from svmqp.kernels.base import Kernel
 from svmqp.modelling.leaves import Points
 from svmqp.modelling.problem import Problem
@@ -26,6 +28,7 @@ from svmqp.solving.backend import Backend
 from svmqp.solving.options import Options
 from svmqp.solving.registry import get_backend
 from svmqp.solving.solution import Solution, Status
+from svmqp.storage.formats import save_model
 
 _CONVERSION = {"accept_sparse": "csr", "dtype": np.float64, "ensure_all_finite": False}
 
@@ -74,6 +77,10 @@ class CertifiedEstimator(BaseEstimator):  # type: ignore[misc]
                 changes = {name.partition("__")[2]: parameters.pop(name) for name in own}
                 parameters[owner] = kernel.with_params(**changes)
         return parameters
+
+    def save(self, file: FilePath, format: str = "svmqp") -> None:
+        """Write a model file for ``svmqp.load``, or with ``format="libsvm"`` for LIBSVM too."""
+        save_model(file, model_of(self), format)
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's ``locals()`` unchanged, as scikit-learn requires."""

@@ -1,5 +1,6 @@
 """The container of a model file: a JSON header and NumPy arrays in an uncompressed ZIP archive."""
 
+import copy
 import io
 import json
 import os
@@ -15,9 +16,8 @@ from svmqp.errors import InputError
 from svmqp.files.atomic import FilePath, replacing
 from svmqp.numerics.limits import require_memory
 
-FORMAT, VERSION = "svmqp model", 1
+FORMAT, VERSION = "svmqp model", 2
 _HEADER = "header.json"
-_ZIP_SIGNATURE = b"PK\x03\x04"
 
 
 def write_archive(file: FilePath, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
@@ -38,14 +38,22 @@ class Archive:
     def __init__(self, archive: zipfile.ZipFile, size: int) -> None:
         self._archive, self._size = archive, size
         self.header = json.loads(self._member(_HEADER))
+        self._names, self._prefix = set(self.header.get("arrays", ())), ""
+
+    def part(self, prefix: str, header: Mapping[str, Any]) -> "Archive":
+        """The arrays whose names start with ``prefix``, under a header of their own."""
+        part = copy.copy(self)
+        part.header, part._prefix = header, prefix
+        return part
 
     def __contains__(self, name: str) -> bool:
         # The header has a checksum, and the archive's own list of names has none.
-        return name in self.header["arrays"]
+        return self._prefix + name in self._names
 
     def array(self, name: str, kinds: str, shape: tuple[int | None, ...]) -> Any:
         """An array of one of NumPy's ``kinds``, in a shape where None is any length."""
-        array = npy.read_array(io.BytesIO(self._member(f"{name}.npy")), allow_pickle=False)
+        content = self._member(f"{self._prefix}{name}.npy")
+        array = npy.read_array(io.BytesIO(content), allow_pickle=False)
         fits = array.ndim == len(shape) and all(
             wanted in (None, length) for wanted, length in zip(shape, array.shape, strict=True)
         )
@@ -68,35 +76,28 @@ class Archive:
         return self._archive.read(member)
 
 
-def starts_as_archive(file: FilePath) -> bool:
-    """Whether a file begins as a model file does."""
-    with open(file, "rb") as stream:
-        return stream.read(len(_ZIP_SIGNATURE)) == _ZIP_SIGNATURE
+def require_fit(holds: Any, what: str) -> None:
+    """Report damage, within ``reading_archive``, unless a condition holds."""
+    if not holds:
+        raise ValueError(f"{what} does not fit the rest of the model")
 
 
 @contextmanager
 def reading_archive(file: FilePath) -> Iterator[Archive]:
     """Open a model file. Whatever the block cannot make sense of is an error that names it."""
     name = os.fspath(file)
-    foreign = f"{name} is not an svmqp model file"
-    try:
-        if not starts_as_archive(file):
-            raise InputError(foreign)
-        size = os.path.getsize(file)
-    except OSError as error:
-        raise InputError(f"cannot read {name}: {error.strerror or error}") from None
-    require_memory(2 * size, f"loading {name}")
-    refusal = foreign
+    require_memory(2 * (size := os.path.getsize(file)), f"loading {name}")
+    refusal = f"{name} is not an svmqp model file"
     try:
         with zipfile.ZipFile(file) as members:
             archive = Archive(members, size) if _HEADER in members.namelist() else None
             if archive is not None and archive.header.get("format") == FORMAT:
-                if (version := archive.header["version"]) == VERSION:
+                if (version := archive.header["version"]) in range(1, VERSION + 1):
                     yield archive
                     return
                 refusal = (
                     f"{name} has version {version!r} of the model format, and this svmqp reads "
-                    f"version {VERSION}; a newer file needs a newer svmqp"
+                    f"versions up to {VERSION}; a newer file needs a newer svmqp"
                 )
     # ZIP, JSON and NumPy each report damage in several ways, and document none as complete.
     except Exception as error:

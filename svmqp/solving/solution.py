@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from svmqp.errors import InputError
-from svmqp.files.archive import reading_archive
 from svmqp.files.atomic import FilePath
 from svmqp.modelling.affine import Affine
 from svmqp.modelling.evaluation import Evaluator
@@ -24,8 +23,8 @@ from svmqp.solving.backend import Stop
 from svmqp.solving.history import Record
 from svmqp.solving.plan import Plan
 from svmqp.solving.runner import Timings
-from svmqp.storage.model import Model
-from svmqp.storage.model_file import read_model, write_model
+from svmqp.storage.formats import opened_model, save_model
+from svmqp.storage.model import Model, SeveralFunctions
 
 
 class Status(StrEnum):
@@ -161,24 +160,25 @@ class Solution:
             "timings": asdict(self.timings),
         }
 
-    def save(self, file: FilePath) -> None:
+    def save(self, file: FilePath, format: str = "svmqp") -> None:
         """Write what prediction needs, for ``load``. A failed write leaves an old file whole.
 
         Of the training data, a kernel model keeps its support vectors and a linear one nothing.
 
+        Args:
+            file: The path.
+            format: ``"svmqp"``, or ``"libsvm"`` for the text file that LIBSVM reads.
+
         Raises:
-            InputError: The kernel is a callable, the problem does not have exactly one function,
-                or the file cannot be written.
+            InputError: The format cannot hold the model, or the file cannot be written.
         """
-        write_model(file, self.to_model())
+        save_model(file, self.to_model(), format)
 
     def to_model(self) -> Model:
         """The part of the solution that a model file holds."""
-        if self.predictor is None or self.predictor.function.coefficients.ndim > 1:
-            raise InputError(
-                "a model with several functions or outputs, or none, cannot be saved; "
-                "pickle the solution"
-            )
+        if self.predictor is None:
+            unknowns = self._unknowns()
+            return Model(SeveralFunctions.of(unknowns.functions, unknowns.variables), self.report())
         alpha = None if self.predictor.function.kernel.is_linear else self.alpha
         return Model(self.predictor, self.report(), alpha=alpha)
 
@@ -207,19 +207,20 @@ class Solution:
 
 
 def load(file: FilePath) -> Any:
-    """Read a file from ``Solution.save`` or ``svmqp train``. No code in it can run.
+    """Read a model file, svmqp's or LIBSVM's. No code in it can run.
 
     Returns:
-        A ``Solution``; or a ``Model`` if it standardises its input or has more than two classes.
-        Both have ``predict`` and ``decision_function``, which take raw features.
+        A ``Solution`` if the file holds one function of one solve and nothing else; otherwise a
+        ``Model``. Both have ``predict`` and ``decision_function``, which take raw features.
 
     Raises:
         InputError: The file is missing, damaged, not a model, or from a newer svmqp.
     """
-    with reading_archive(file) as archive:
-        model = read_model(archive)
+    with opened_model(file) as model:
+        if not model.is_solution:
+            return model
         report = model.report
-        solution = Solution(
+        return Solution(
             Status(report["status"]),
             Certificate(**{name: float(value) for name, value in report["certificate"].items()}),
             np.zeros(0) if model.alpha is None else model.alpha,
@@ -231,4 +232,3 @@ def load(file: FilePath) -> Any:
             Timings(**report["timings"]),
             model.predictor if isinstance(model.predictor, Predictor) else None,
         )
-    return model if solution.predictor is None or model.standardisation is not None else solution

@@ -53,6 +53,10 @@ def read(tmp_path_factory):
         "Measurements; first batch\n" + CLEAN,
         '"a","b","kind"\n"1.5","-2","cat"\n"3","4.25","dog"\n"0.1","7","cat"\n',
         ",a,b,kind\n0,1.5,-2,cat\n1,3,4.25,dog\n2,0.1,7,cat\n",
+        "# " + CLEAN,
+        "# " + CLEAN.replace(",", " "),
+        "# label,a,b\ncat,1.5,-2\ndog,3,4.25\ncat,0.1,7\n",
+        "a,remarks,b,kind\n1.5,,-2,cat\n3,NA,4.25,dog\n0.1,,7,cat\n",
         "a,Class,b\n1.5,cat,-2\n3,dog,4.25\n0.1,cat,7\n",
     ],
 )
@@ -73,17 +77,22 @@ def test_no_row_is_lost_without_a_header_of_words(read, text):
     ("text", "message"),
     [
         (CLEAN.replace("4.25", "heavy"), "column 'b', row 3: 'heavy' is text"),
-        ("Title\n\n" + CLEAN.replace("\n3,", "\n\n,"), "column 'a', row 6: the value is missing"),
-        (CLEAN.replace("7", "NA"), r"column 'b', row 4: the value is missing \('NA'\)"),
+        ("Title\n\n" + CLEAN.replace("\n3,", "\n\n$3,"), r"column 'a', row 6: '\$3' is text"),
+        (CLEAN.replace("dog", "NA"), r"column 'kind', row 3: the value is missing \('NA'\)"),
         (CLEAN.replace("7", "1e999"), "column 'b', row 4: '(inf|1e999)' is beyond"),
         (CLEAN.replace("dog", ""), "column 'kind', row 3: the value is missing"),
-        (CLEAN.replace(",4.25,dog", ""), "column 'b', row 3: the value is missing"),
-        (BODY.replace("1.5", "?"), "column 1, row 1: the value is missing"),
+        (CLEAN.replace(",4.25,dog", ""), "column 'kind', row 3: the value is missing"),
+        ("class,a,b\ncat,1,2\ndog,3,4\nSource: a zoo\n", "row 4: 'Source: a zoo' stands alone"),
+        ("id,a,y\nx1,1,0\nx2,2,1\nx3,3,0\n", "column 'id': 3 different texts.*identifiers"),
+        ("a,y\n5%,0\n5%,1\n7%,0\n7%,1\n", "column 'a', row 2: '5%' is text"),
+        ("a,y\n?,0\n,1\n", "no feature has any value"),
+        ("u,rare,p\nu,v,p\nu,v,e\n", "line 1 mixes values with the text 'rare'.*--no-header"),
+        ("% note\n\n@RELATION iris\n@attribute a numeric\n@data\n1,2\n", "is an ARFF file"),
         (BODY.replace("1.5", "1.S"), "line 1 mixes numbers with the text '1.S'.*--no-header"),
         ("0,1,2\n5,6,1\n7,8,0\n", "line 1 counts from 0.*--header"),
         ("a;y\n1,250;0\n2,500;1\n", "column 'a', row 2: '1,250' .*--decimal"),
         ("a;y\n1.250;0\n2,5;1\n", "column 'a', row 2: '1.250' .*--decimal"),
-        (CLEAN.replace("dog", "dog,9"), "line 3 has 4 fields, but line 1 has 3"),
+        (CLEAN.replace("dog", "dog,9"), r"row 3: more fields \(4\) than the table's 3"),
         (CLEAN + BODY * 100 + "1,2,cat,9\n", "row 305: more fields"),
         (CLEAN + BODY * 100 + "1,2,cat,9,9,9\n", "row 305: more fields"),
         (CLEAN.replace("dog", '"dog'), "row 3: a quotation mark is never closed"),
@@ -173,6 +182,8 @@ def test_standard_input(monkeypatch):
         ("1 1:heavy", "line 5: .*heavy"),
         ("1:3 2:4", "line 5: .*numeric label"),
         ("1 2:nan", "line 5: feature 2 is nan"),
+        ("1,3 2:1", "line 5: '1,3 2:1' has several labels"),
+        ("1 qid:3 2:1", "line 2: it has no qid"),
         ("nan 2:1", "line 5: the label is nan"),
     ],
 )
@@ -227,10 +238,5 @@ def test_any_text_is_read_whole_or_refused(read, text, edits, options):
 def test_real_tables(read):
     wine = read(public_file("csv/winequality-red.csv").read_bytes())
     assert (wine.points.matrix.shape, wine.source.label_name) == ((1599, 11), "quality")
-    penguins = public_file("csv/penguins.csv").read_bytes()
-    with pytest.raises(sq.InputError, match="column 'island', row 2: 'Torgersen' is text"):
-        read(penguins, "--label", "species")
-    with pytest.raises(sq.InputError, match="'bill_length_mm', row 5: the value is missing"):
-        read(penguins, "--label", "species", "--ignore", "island,sex")
     credit = public_file("csv/credit.csv").read_bytes()
     assert set(read(credit, "--label", "default", "--features", "amount,age").y) == {1, 2}

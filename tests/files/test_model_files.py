@@ -87,6 +87,38 @@ def test_problems_and_solutions_pickle(name):
     assert sq.solve(problem, warm_start=copy).objective == pytest.approx(solution.objective)
 
 
+def test_several_functions_come_back_by_name(file):
+    f, g, shift = (
+        sq.Function(RBF, name="low"),
+        sq.Function(outputs=2),
+        sq.Variable((1, 2), name="c"),
+    )
+    fit = (
+        sq.pinball(X[:, 0] - f(X), 0.2)
+        + sq.squared(X[:, :2] - g(X) - shift)
+        + sq.squared(shift - 1)
+    )
+    solution = sq.solve(sq.Problem(sq.squared_norm(f) + sq.squared_norm(g) + fit))
+    solution.save(file)
+    model = sq.load(file)
+    expected = np.column_stack([solution.value(f(NEW)), solution.value(g(NEW))])
+    np.testing.assert_allclose(model.decision_function(NEW), expected, atol=1e-12)
+    np.testing.assert_allclose(model.functions["low"].decision_function(NEW), expected[:, 0])
+    np.testing.assert_array_equal(model.functions["f2"].w, solution.value(g.w))
+    np.testing.assert_array_equal(model.variables["c"], solution.value(shift), strict=True)
+    assert (model.status, model.objective) == ("optimal", solution.objective)
+
+
+@pytest.mark.parametrize("kernel", [None, RBF])
+def test_a_function_with_several_outputs_comes_back(file, kernel):
+    f = sq.Function(kernel, outputs=2)
+    solution = sq.solve(sq.Problem(sq.squared_norm(f) + sq.absolute(X[:, :2] - f(X))))
+    solution.save(file)
+    np.testing.assert_array_equal(
+        sq.load(file).decision_function(NEW), solution.decision_function(NEW)
+    )
+
+
 def test_only_support_vectors_are_kept(file):
     solution = sq.solve(sq.classification(X, Y, C=100, kernel=RBF))
     solution.save(file)
@@ -141,11 +173,11 @@ def test_labels_come_back_exactly(file, labels):
 
 
 def test_what_cannot_be_saved_is_named(file):
-    f, g = sq.Function(), sq.Function()
+    v = sq.Variable()
     colour = enum.IntEnum("Colour", "red green")
     problems = {
         "callable kernel": sq.classification(X, Y, kernel=lambda A, B: A @ B.T),
-        "several functions": sq.Problem(sq.squared_norm(f) + sq.squared_norm(g), f(X) - g(X) >= 1),
+        "without a function": sq.Problem(sq.squared(v - 1)),
         "type Colour": sq.classification([[1], [3]], np.array(list(colour), object)),
     }
     for message, problem in problems.items():
@@ -204,12 +236,12 @@ def test_missing_foreign_and_newer_files_are_refused_by_name(file):
     with pytest.raises(sq.InputError, match=r"cannot read .*saved\.model"):
         sq.load(file)
     np.savez(other := io.BytesIO(), a=X)
-    for content in (b"", b"svm_type c_svc\n", pickle.dumps(X), other.getvalue()):
+    for content in (b"", b"solver_type L2R_LR\n", pickle.dumps(X), other.getvalue()):
         file.write_bytes(content)
         with pytest.raises(sq.InputError, match=r"saved\.model is not an svmqp model"):
             sq.load(file)
-    with pytest.raises(sq.InputError, match=r"saved\.model has version 2 .*newer svmqp"):
-        sq.load(rewritten(file, "linear", {"version": 2}))
+    with pytest.raises(sq.InputError, match=r"saved\.model has version 3 .*newer svmqp"):
+        sq.load(rewritten(file, "linear", {"version": 3}))
 
 
 def test_a_file_cut_anywhere_is_refused_by_name(file):

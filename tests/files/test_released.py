@@ -3,6 +3,7 @@
 import json
 import pickle
 import zipfile
+from contextlib import nullcontext
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -15,6 +16,12 @@ from svmqp.cli import main
 from tests.files.released.observing import NEW, observe
 
 ARCHIVE = Path(__file__).with_name("released") / "0.1.0.zip"
+UNSAVABLE = {
+    "callable": "callable kernel",
+    "text": "callable kernel",
+    "gamma-0": "kernel",
+    "probability-many": "probabilities of svmqp 0.1.0",
+}
 
 # The pickles hold objects of the NumPy, SciPy and scikit-learn of their day.
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
@@ -75,6 +82,18 @@ def test_a_pickled_estimator_fits_again(file):
         assert again.fit(*parts["training"]).certificate_.objective == pytest.approx(
             objective, rel=1e-5
         )
+
+
+@each_file("estimator-*.pickle")
+def test_a_pickled_estimator_becomes_a_model_file(file, tmp_path):
+    parts, released = pickle.loads(file.read_bytes()), expected(file)
+    cause = next((cause for name, cause in UNSAVABLE.items() if name in file.name), None)
+    with pytest.raises(sq.InputError, match=cause) if cause else nullcontext():
+        parts["stored"].save(tmp_path / "model")
+    if cause is None:
+        methods = released.keys() & {"predict", "decision_function", "predict_proba"}
+        today = observe(sq.load(tmp_path / "model"), parts["new"])
+        assert_holds(today, {name: released[name] for name in methods})
 
 
 @each_file("solution-*.pickle")
