@@ -65,7 +65,9 @@ def coordinate_descent(dual: Dual, start: Iterate, settings: Settings, passes: f
         random.shuffle(active)
         share = len(active) / form.size
         kept, violation, gap = _sweep(*state, inverse, inverses, diagonal, active, violation)
-        active, work, iterations = active[:kept], work + share, iterations + 1
+        # Even a sweep of no rows counts, or rows that all rest would never be woken.
+        work += max(share, costs.LEAST_SWEEP)
+        active, iterations = active[:kept], iterations + 1
         gap += costs.IMBALANCE_PRICE * dot(
             np.abs(imbalance), np.abs(others) + costs.IMBALANCE_PRICE
         )
@@ -77,7 +79,7 @@ def coordinate_descent(dual: Dual, start: Iterate, settings: Settings, passes: f
             return Answer(Stop.SOLVED, iterate(), iterations, on_bounds=True)
         if limits.reached(iterations, iterate):
             return Answer(Stop.LIMIT, iterate(), iterations, on_bounds=True)
-        if work > passes or iterations > costs.SWEEPS_PER_PASS * passes:
+        if work > passes:
             return Answer(Stop.STALLED, iterate(), iterations, on_bounds=True)
         latest = alpha.copy()
         if len(history) == 2 and share * form.design.stored > costs.EXTRAPOLATE_FROM * width:

@@ -43,7 +43,8 @@ UNSHRINK_GOAL, UNSHRINK_GAIN, UNSHRINK_PASSES = 0.7, 1e-2, 4
 """All rows are looked at again near the goal, after such a gain in the gap, or so much work."""
 EXTRAPOLATE_FROM = 0.25
 """The active entries for each weight from which a line search repays its pass over the weights."""
-SWEEPS_PER_PASS, MOST_PASSES = 20, 5000
+LEAST_SWEEP, MOST_PASSES = 0.05, 5000
+"""In passes: what the shortest sweep costs, and the most that are made."""
 
 # Proximal Newton and interior points: python -m benchmarks.stress
 
