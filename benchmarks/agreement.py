@@ -1,10 +1,13 @@
 """Cross-check thousands of random problems, and count every kind of wrong answer.
 
-    python -m benchmarks.agreement --count 5000 --jobs 2
+    python -m benchmarks.agreement --jobs 2
+
+Each problem is solved by default, and on two routes that are drawn from all backends, formulations
+and strategies. One in 64 has thousands of rows, and so reaches compiled code.
 
 An oracle judges each "optimal". It shares no code with the certificate or the lowering: it
 evaluates the model's terms from their definitions in extended precision, and looks for a better
-feasible point among the other rows and the answer of its own CVXPY model.
+feasible point among the other rows and, if the problem is small, its own CVXPY model's answer.
 """
 
 import argparse
@@ -12,7 +15,7 @@ import sys
 import warnings
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import cvxpy as cp
@@ -21,11 +24,23 @@ import scipy.sparse as sp
 from joblib import Parallel, delayed
 
 import svmqp as sq
+from svmqp.backend import Answer, Backend, Program, Settings, Shape
+from svmqp.research.crosschecking import judged
+from svmqp.research.measuring import measure
+from svmqp.research.planning import plan
 from svmqp.research.tables import Table
+from svmqp.solving.registry import get_backend
 from svmqp.testing import DIFFICULTIES, FAMILIES, KERNELS, Case
 
 FAULTS = ("false optimal", "false infeasible", "false disagreement", "crash")
+BACKENDS = ("native", "clarabel", "cvxopt", "cvxpy", "osqp")
 Wide = np.longdouble
+
+_LARGE_EVERY, _LARGE_ROWS = 64, (1000, 2400)
+_SECONDS, _LARGE_SECONDS = 0.5, 3.0
+_MOST_CVXPY_ROWS = 100
+_LEAST_PROVED = {"easy": 0.99, "degenerate": 0.98, "hard": 0.9}
+"""The share of runs that must be optimal, so that a solver which always gives up fails."""
 
 
 def _wide(matrix: Any) -> Any:
@@ -36,7 +51,8 @@ def _gram(kernel: Any, left: Any, right: Any) -> Any:
     if isinstance(kernel, sq.Precomputed):
         return left
     if isinstance(kernel, sq.RBF):
-        return np.exp(-kernel.gamma * np.square(left[:, None] - right).sum(axis=2))
+        squares = sum(np.square(a[:, None] - b) for a, b in zip(left.T, right.T, strict=True))
+        return np.exp(-kernel.gamma * squares)
     if isinstance(kernel, sq.Polynomial):
         return (kernel.gamma * (left @ right.T) + kernel.coef0) ** kernel.degree
     return _wide(kernel.function(left.astype(float), right.astype(float)))
@@ -65,6 +81,7 @@ class Oracle:
         self.problem = problem
         self.uses = {f: uses[0] for f, uses in problem.structure.functions.items()}
         self.data = {f: _wide(use.points.matrix) for f, use in self.uses.items()}
+        self.grams = {f: _gram(f.kernel, X, X) for f, X in self.data.items() if not f.is_linear}
         losses = [loss for _, loss in problem.objective.losses]
         stiffness = max(map(self._stiffness, self.uses)) or 1.0
         slope = min((factor for factor, _ in problem.objective.losses), default=1.0)
@@ -76,7 +93,7 @@ class Oracle:
         X = self.data[f]
         if f.is_linear:
             return float(np.square(X - (f.intercept == "free") * X.mean(axis=0)).sum(axis=1).mean())
-        return float(_gram(f.kernel, X, X).diagonal().mean())
+        return float(self.grams[f].diagonal().mean())
 
     def of_solution(self, solution: sq.Solution) -> Verdict:
         """Judge one of svmqp's answers."""
@@ -86,18 +103,33 @@ class Oracle:
             coefficients, b = _wide(fitted.coefficients), Wide(fitted.intercept)
             if f.is_linear and fitted.centre is not None:
                 b -= coefficients @ _wide(fitted.centre)
-            points = self.data[f] if fitted.points is None else _wide(fitted.points)
-            self._add(model, f, coefficients, b, points)
+            if fitted.points is not None:
+                coefficients = self._on_all_points(f, _wide(fitted.points), coefficients)
+            self._add(model, f, coefficients, b)
         return self._judge(model)
+
+    def _on_all_points(self, f: Any, points: Any, coefficients: Any) -> Any:
+        row_of = {
+            tuple(point): row for row, point in enumerate(self.data[f].astype(float).tolist())
+        }
+        spread = np.zeros(len(self.data[f]), dtype=Wide)
+        np.add.at(
+            spread,
+            np.array([row_of[tuple(p)] for p in points.astype(float).tolist()], int),
+            coefficients,
+        )
+        return spread
 
     def of_cvxpy(self) -> Verdict | None:
         """Judge the answer of a CVXPY model of the problem, if it gives one."""
+        if max(map(len, self.data.values())) > _MOST_CVXPY_ROWS:
+            return None
         variables = {v: cp.Variable(v.size) for v in self.problem.structure.variables}
         model, parts = Model(dict(variables), {}), {}
         for f, X in self.data.items():
             features, to_coefficients = X.astype(float), np.eye(X.shape[1])
             if not f.is_linear:
-                sizes, axes = np.linalg.eigh(_gram(f.kernel, X, X).astype(float))
+                sizes, axes = np.linalg.eigh(self.grams[f].astype(float))
                 kept = sizes >= 1e-12 * sizes[-1]
                 roots = np.sqrt(sizes[kept].clip(1e-300))
                 features, to_coefficients = axes[:, kept] * roots, axes[:, kept] / roots
@@ -116,16 +148,16 @@ class Oracle:
         found = Model({v: _wide(x.value) for v, x in variables.items()}, {})
         for f, (to_coefficients, w, b) in parts.items():
             intercept = Wide(0 if b.value is None else b.value[0])
-            self._add(found, f, _wide(to_coefficients @ w.value), intercept, self.data[f])
+            self._add(found, f, _wide(to_coefficients @ w.value), intercept)
         return self._judge(found)
 
-    def _add(self, model: Model, f: Any, coefficients: Any, b: Any, points: Any) -> None:
+    def _add(self, model: Model, f: Any, coefficients: Any, b: Any) -> None:
         X = self.data[f]
         if f.is_linear:
             values, model.norms[f] = X @ coefficients, coefficients @ coefficients
         else:
-            values = _gram(f.kernel, X, points) @ coefficients
-            model.norms[f] = coefficients @ _gram(f.kernel, points, points) @ coefficients
+            values = self.grams[f] @ coefficients
+            model.norms[f] = coefficients @ values
         model.leaves |= {self.uses[f]: values + b, f.weights: coefficients, f.bias: np.array([b])}
 
     def _judge(self, model: Model) -> Verdict:
@@ -147,7 +179,7 @@ class Oracle:
         def value(expression: Any) -> Any:
             if not isinstance(expression, sq.Expression):
                 return expression
-            parts = (p.sparse().toarray() @ model.leaves[at] for at, p in expression.parts.items())
+            parts = (p.sparse() @ model.leaves[at] for at, p in expression.parts.items())
             return sum(parts) + expression.constant
 
         objective = self.problem.objective
@@ -213,20 +245,53 @@ def refutations(problem: sq.Problem, rows: Any) -> list[str | None]:
     return [refute(r, v) if r.success else None for r, v in zip(rows, verdicts, strict=True)]
 
 
-def draw(number: int, most_rows: int = 30) -> Case:
+def draw(number: int, most_rows: int = 60) -> Case:
     """The sweep's problem with this number. The three difficulties take turns."""
     dice = np.random.default_rng(number)
     family = str(dice.choice([*FAMILIES, "classification", "custom"]))
     kernel, *more = dice.choice([*KERNELS, "linear", "rbf"], dice.integers(1, 4)).tolist()
     trait = str(dice.choice(list(DIFFICULTIES.values())[number % 3]))
     rows, features = int(dice.integers(2, most_rows + 1)), int(dice.integers(1, 6))
+    if number % _LARGE_EVERY == _LARGE_EVERY - 1:
+        rows, more = int(dice.integers(*_LARGE_ROWS)), []
     return Case(family, kernel, trait, rows, features, number, tuple(more) * (family == "custom"))
 
 
-def outcomes(case: Case, working_set: bool = False) -> Iterator[tuple[str, str, str]]:
-    """For each row of a cross-check: its solver, what became of it, and why."""
+class Narrow(Backend):
+    """Takes so few rows at a time that even small problems need several working sets."""
+
+    def __init__(self, name: str) -> None:
+        self.name, self._solver = name, get_backend(name)
+        self.capabilities = replace(self._solver.capabilities, working_rows=8)
+
+    def seconds(self, shape: Shape, formulation: str) -> float:
+        return self._solver.seconds(shape, formulation)
+
+    def solve(self, program: Program, settings: Settings) -> Answer:
+        return self._solver.solve(program, settings)
+
+
+def _routes(case: Case) -> Iterator[tuple[Any, str, dict[str, Any]]]:
+    """The default solve, a whole QP unless that would be large, and working sets."""
+    dice, is_large = np.random.default_rng([case.seed, 1]), case.rows >= _LARGE_ROWS[0]
+    limit = {"time_limit": _LARGE_SECONDS if is_large else _SECONDS}
+    yield "auto", "auto", limit | {"working_set": "auto", "polish": True}
+    for in_parts in [True] if is_large else [False, True]:
+        name, formulation = str(dice.choice(BACKENDS)), str(dice.choice(["dual", "slack"]))
+        backend = Narrow(name) if in_parts and not is_large else name
+        settings = {"working_set": in_parts, "polish": bool(dice.integers(2))}
+        yield backend, "auto" if is_large else formulation, limit | settings
+
+
+def outcomes(case: Case) -> Iterator[tuple[str, str, str]]:
+    """For each of a problem's runs: its route, what became of it, and why."""
     problem = case.problem()
-    rows = sq.crosscheck(problem, working_set=working_set).rows
+    runs = [
+        run
+        for backend, formulation, settings in _routes(case)
+        for run in plan({"problem": problem}, [backend], [formulation], [1e-6], 1, **settings)
+    ]
+    rows = judged(problem, [measure(problem, run) for run in runs]).rows
     for row, refuted in zip(rows, refutations(problem, rows), strict=True):
         if row.success:
             outcome = "false optimal" if refuted else "optimal"
@@ -234,42 +299,45 @@ def outcomes(case: Case, working_set: bool = False) -> Iterator[tuple[str, str, 
         elif row.status in ("infeasible", "unbounded"):
             outcome = "false infeasible"
         else:
-            declined = row.solution is not None or "gave no point" in row.message
-            outcome = "not proved" if declined else "crash"
-        yield f"{row.backend} {row.formulation}", outcome, refuted or row.message
+            outcome = "not proved" if row.solution is not None else "crash"
+        strategy = "no plan" if row.solution is None else row.solution.plan.strategy
+        yield f"{row.backend}, {strategy}", outcome, refuted or row.message
 
 
-def _sweep_one(number: int, most_rows: int, working_set: bool) -> Any:
+def _sweep_one(number: int, most_rows: int) -> Any:
     case = draw(number, most_rows)
-    return case, list(outcomes(case, working_set))
+    return case, list(outcomes(case))
 
 
 def main() -> int:
-    """Run the sweep. The exit status is 1 if it finds any fault."""
+    """Run the sweep. The exit status is 1 if it finds any fault, or too little is proved."""
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--count", type=int, default=5000, help="how many problems")
+    parser.add_argument("--count", type=int, default=20_000, help="how many problems")
     parser.add_argument("--start", type=int, default=0, help="the number of the first")
-    parser.add_argument("--rows", type=int, default=30, help="the most samples in one")
+    parser.add_argument("--rows", type=int, default=60, help="the most samples in a small one")
     parser.add_argument("--jobs", type=int, default=1, help="processes")
-    parser.add_argument("--working-set", action="store_true", help="solve by working sets")
-    parser.add_argument("--verbose", action="store_true", help="list unproved rows too")
+    parser.add_argument("--verbose", action="store_true", help="list unproved runs too")
     given = parser.parse_args()
 
     level = {trait: name for name, traits in DIFFICULTIES.items() for trait in traits}
-    counts: Counter[tuple[str, str, str]] = Counter()
+    counts: Counter[tuple[str, str]] = Counter()
     numbers = range(given.start, given.start + given.count)
-    tasks = (delayed(_sweep_one)(number, given.rows, given.working_set) for number in numbers)
+    tasks = (delayed(_sweep_one)(number, given.rows) for number in numbers)
     for case, found in Parallel(given.jobs, return_as="generator")(tasks):
-        for solver, outcome, why in found:
-            counts[solver.split()[0], level[case.trait], outcome] += 1
+        for route, outcome, why in found:
+            counts.update([(route, outcome), (level[case.trait], outcome)])
             if outcome in FAULTS or (given.verbose and outcome != "optimal"):
-                print(f"{outcome} | {solver} | {case} | {why}", flush=True)
+                print(f"{outcome} | {route} | {case} | {why}", flush=True)
 
     columns = ["optimal", "not proved", *FAULTS]
-    groups = [(b, each) for b in sorted({key[0] for key in counts}) for each in DIFFICULTIES]
-    cells = [[*group, *(f"{counts[*group, column]:,}" for column in columns)] for group in groups]
-    print(Table(["backend", "difficulty", *columns], cells, 2).text())
-    return int(any(outcome in FAULTS for _, _, outcome in counts))
+    groups = [*sorted({group for group, _ in counts} - set(DIFFICULTIES)), *DIFFICULTIES]
+    cells = [[group, *(f"{counts[group, column]:,}" for column in columns)] for group in groups]
+    print(Table(["runs", *columns], cells, 1).text())
+    gives_up = any(
+        counts[name, "optimal"] < share * sum(counts[name, column] for column in columns)
+        for name, share in _LEAST_PROVED.items()
+    )
+    return int(gives_up or any(outcome in FAULTS for _, outcome in counts))
 
 
 if __name__ == "__main__":

@@ -9,9 +9,8 @@ from hypothesis import strategies as st
 
 import svmqp as sq
 from benchmarks import agreement
-from svmqp.backend import Backend
+from benchmarks.agreement import Narrow
 from svmqp.research.crosschecking import judged
-from svmqp.solving.registry import get_backend
 from svmqp.testing import FAMILIES, Case, assert_agreement, cases, planted_problems, problems
 from tests.research import fakes
 
@@ -28,17 +27,6 @@ def test_a_planted_optimum_is_found(planted, backend):
     solution = sq.solve(planted.problem, backend, tol=1e-9)
     assert solution.objective == pytest.approx(planted.objective, rel=1e-8)
     assert solution.decision_function(planted.X) == pytest.approx(planted.decision_values, abs=1e-3)
-
-
-class Narrow(Backend):
-    """Takes so few rows at a time that even small problems need several working sets."""
-
-    def __init__(self, name):
-        self.name, self.solver = name, get_backend(name)
-        self.capabilities = replace(self.solver.capabilities, working_rows=8)
-
-    def solve(self, program, settings):
-        return self.solver.solve(program, settings)
 
 
 def assert_working_sets_agree(problem, backend):
