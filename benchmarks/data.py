@@ -74,19 +74,19 @@ class Data:
             name = f"generated like {name}"
         if standardised:
             name, X, y = f"{name}, standardised", scale(X), y if shape.classes else scale(y)
-        return _named(name, X, y)
+        return named(name, X, y)
 
     def two_class_file(self, name: str) -> Dataset:
         """Any file of the folder. Raises ValueError unless it is svmlight data of two classes."""
         X, y = self._rows_of(name)
         if len(np.unique(y)) != 2:
             raise ValueError(f"{name} does not have two classes")
-        return _named(name, dense(X) if X.nnz > 0.5 * np.prod(X.shape) else X, _signs(y))
+        return named(name, dense(X) if X.nnz > 0.5 * np.prod(X.shape) else X, _signs(y))
 
     def generated(self, shape: Shape) -> Dataset:
         """Generated data of a shape."""
         X, y = generate(shape._replace(rows=self.rows(shape.rows)))
-        return _named("generated sparse" if shape.filled else "generated", X, y)
+        return named("generated sparse" if shape.filled else "generated", X, y)
 
     def rows(self, wanted: int) -> int:
         """How many rows a set of this size gets."""
@@ -138,5 +138,6 @@ def _csr(X: Any) -> Any:
     return sp.csr_array((X.data, X.indices.astype(np.int32), X.indptr.astype(np.int32)), X.shape)
 
 
-def _named(name: str, X: Any, y: Any) -> Dataset:
+def named(name: str, X: Any, y: Any) -> Dataset:
+    """Data under a name that ends with its size."""
     return Dataset(f"{name} ({X.shape[0]:,} × {X.shape[1]:,})", X, y)

@@ -13,11 +13,13 @@ from svmqp.backend import (
     Backend,
     Capabilities,
     Dual,
+    DualStack,
     InputError,
     Iterate,
     Program,
     Settings,
     Shape,
+    StackLimits,
     Stop,
     interior_point_seconds,
     make_feasible,
@@ -33,7 +35,9 @@ class NativeBackend(Backend):
     """SMO, coordinate descent, proximal Newton or interior points. ``method`` picks one by name."""
 
     name, package = "native", "svmqp"
-    capabilities = Capabilities(time_limit=True, warm_start=True, working_rows=448, tol_ratio=0.5)
+    capabilities = Capabilities(
+        time_limit=True, warm_start=True, working_rows=448, tol_ratio=0.5, threads=True, stacks=True
+    )
 
     def option_names(self) -> Collection[str]:
         return ("method",)
@@ -44,6 +48,16 @@ class NativeBackend(Backend):
     def _estimates(self, shape: Shape, formulation: str) -> dict[Method, float]:
         estimates = {Method.INTERIOR_POINT: interior_point_seconds(shape, formulation)}
         return estimates | (costs.dual_methods(shape) if formulation == "dual" else {})
+
+    def solve_stack(self, stack: DualStack, members: range, limits: StackLimits) -> None:
+        if stack.are_features:
+            from .stack_newton import solve_by_newton
+
+            solve_by_newton(stack, members, limits)
+        else:
+            from .stack_smo import solve_by_smo
+
+            solve_by_smo(stack, members, limits)
 
     def solve(self, program: Program, settings: Settings) -> Answer:
         named = settings.options.get("method")

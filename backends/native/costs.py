@@ -34,6 +34,25 @@ SMO_PROGRESS, SMO_CROWDED_PROGRESS, SMO_CROWDED = 0.1, 0.3, 0.7
 SMO_WATCHED_STEPS, SMO_UNWATCHED_STEPS = 200, 20_000
 """Steps between looks at the clock, or for Ctrl-C."""
 
+# Stacks: python -m benchmarks selection
+
+STACK_ROWS, STACK_FREE_ROWS = 384, 1.3
+"""A working set has up to this many rows, or this many for each free one."""
+STACK_NEAR = 0.05
+"""It takes rows that are within this share of the worst violation of moving."""
+STACK_PROGRESS, STACK_SETTLED = 0.1, 0.02
+"""It is left at this share of the violation; at its square, if so few rows enter a free one."""
+STACK_CROWDED = 0.4
+"""With this share of the rows in a working set, gathering it costs more than it saves."""
+STACK_SCALED_SHARE = 0.4
+"""With this share of the support on a bound, a start follows the bound."""
+STEP_CALL, STEP_ROW = 5e-8, 4e-10
+"""The seconds of one step: a fixed part, and a part for each row."""
+STACK_NEWTON_STEPS, STACK_LINE_STEPS, STACK_LINE_TOL = 60, 20, 1e-9
+"""Newton steps for a member and for each line search, and the relative error of a step's length."""
+STACK_LEAST_STEP = 1e-12
+"""A Newton step this small beside the weights is rounding error."""
+
 # Coordinate descent: python -m benchmarks linear-sparse
 
 INTERCEPT_PENALTY = 50.0

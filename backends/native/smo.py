@@ -116,7 +116,7 @@ class _PaddedDual:
         state = self._gradient, self._alpha
         if self._members is not None:
             return sweep_groups(*self._fixed, *self._members, *state, self._levels[:-1], goal, most)
-        return _steps(*self._fixed, self._label, *state, self._levels, goal, most)
+        return take_steps(*self._fixed, self._label, *state, self._levels, goal, most)
 
     def iterate(self) -> Iterate:
         """The point in the problem's own units, exactly on the bounds that it has reached."""
@@ -210,7 +210,7 @@ def _loose_step(
 
 
 @compiled
-def _steps(
+def take_steps(
     hessian: Any,
     diagonal: Any,
     lower: Any,

@@ -5,7 +5,8 @@ from svmqp.formulations.dual import Dual
 from svmqp.formulations.one_sided import OneSided
 from svmqp.formulations.program import LEAST_OBJECTIVE, GeneralProgram, Iterate, Program
 from svmqp.formulations.qp import QP
-from svmqp.numerics.arrays import Floats, dense, dot, times
+from svmqp.formulations.stack import DualStack, StackLimits
+from svmqp.numerics.arrays import Floats, dense, dot, flat_rows, times
 from svmqp.numerics.limits import require_memory
 from svmqp.numerics.threads import thread_count
 from svmqp.numerics.validation import as_choice
@@ -28,6 +29,7 @@ __all__ = [
     "Capabilities",
     "Design",
     "Dual",
+    "DualStack",
     "FlatDesign",
     "Floats",
     "GeneralProgram",
@@ -41,12 +43,14 @@ __all__ = [
     "RowForm",
     "Settings",
     "Shape",
+    "StackLimits",
     "Stop",
     "as_choice",
     "clipped",
     "dense",
     "dense_saddle_solver",
     "dot",
+    "flat_rows",
     "interior_point_seconds",
     "line_search",
     "make_feasible",

@@ -16,12 +16,15 @@ from svmqp.kernels.compiled.lanes import (
     where_greater,
 )
 from svmqp.kernels.compiled.row_source import NO_ROW_SOURCE, compute_row
+from svmqp.kernels.compiled.stack_loops import add_products
 from svmqp.numerics.arrays import Floats
 from svmqp.numerics.limits import require_memory
 from svmqp.rows.form import WHOLE_QP_ADVICE, RowForm
 
 __all__ = [
+    "NO_ROW_SOURCE",
     "WIDTH",
+    "add_products",
     "compiled",
     "hessian_row",
     "hessian_rows",

@@ -1,13 +1,12 @@
 """Solve the members of a batch one by one, as ordinary problems."""
 
 import time
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from svmqp.batch.members import Batch, Fits, Subset
+from svmqp.batch.members import Batch, Fits, Member, Subset
 from svmqp.errors import InfeasibleError, InputError
 from svmqp.kernels.checks import CHECKED_WHOLE
 from svmqp.kernels.definitions import Precomputed
@@ -27,27 +26,30 @@ class SeparateSolver:
         self._batch, self._subset, self._options, self._deadline = batch, subset, options, deadline
         self._points = points_of(batch, subset)
         self._kernel, self._cache = batch.kernel, GramCache(batch.variants * len(batch.families))
-        if (gram := subset.gram) is not None:
+        if len(batch.sizes) > 1 and not (
+            batch.kernel.is_linear or isinstance(batch.kernel, Precomputed)
+        ):
+            gram = batch.shared_matrix.subset(subset.rows)
             if batch.kernel.trusted or gram.size > CHECKED_WHOLE:
                 self._cache.matrix(gram)
             else:  # Checking each problem would compute all the values again.
                 self._kernel = Precomputed()
                 self._points = Points(gram.block(np.arange(gram.size)), None)
 
-    def solve(self, members: Iterable[tuple[int, int]], fits: Fits) -> None:
-        """Solve some members, each a variant and a family, in order."""
-        for variant, family in members:
-            try:
-                solution = self._run(variant, family, self._start(variant, family, fits))
-            except (InputError, InfeasibleError) as error:
-                fits.solved[variant, family] = error
-            else:
-                self._record(variant, family, solution, fits)
+    def solve(self, member: Member, fits: Fits) -> None:
+        """Solve one member, and enter its model or its error in ``fits``."""
+        try:
+            solution = self._run(*member, self._start(*member, fits))
+        except (InputError, InfeasibleError) as error:
+            fits.separate[member] = error
+            fits.coefficients[member] = fits.values[member] = fits.intercepts[member] = 0.0
+        else:
+            self._record(*member, solution, fits)
 
     def _start(self, variant: int, family: int, fits: Fits) -> Solution | None:
         subset = self._subset
-        parent = subset.parents[variant]
-        earlier = fits.solved.get((variant, family - 1)) or fits.solved.get((parent, family))
+        parent = (0, family) if variant and self._batch.from_first else (variant, family - 1)
+        earlier = fits.separate.get(parent)
         if isinstance(earlier, Solution):
             return earlier
         return subset.starts[variant] if variant < len(subset.starts) else None
@@ -66,12 +68,10 @@ class SeparateSolver:
         assert solution.predictor is not None
         subset, at = self._subset, (variant, family)
         signed = solution.predictor.output != "values" and subset.y is not None
-        fits.solved[at], fits.intercepts[at] = solution, solution.b
+        fits.separate[at], fits.intercepts[at] = solution, solution.b
         fits.coefficients[at] = subset.y[variant] * solution.alpha if signed else solution.alpha
-        held_out = np.flatnonzero((subset.weights[variant] == 0) | (variant in subset.parents))
-        if len(held_out):
-            matrix = take_rows(self._points.matrix, held_out)
-            fits.values[at][held_out] = solution.predictor.function.values(matrix)
+        if self._batch.with_values:
+            fits.values[at] = solution.predictor.function.values(self._points.matrix)
 
 
 def points_of(batch: Batch, subset: Subset) -> Points:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Collection, Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -10,20 +10,25 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from svmqp.batch.members import without_data
+from svmqp.batch.members import Family, without_data
 from svmqp.batch.separate import run_from
+from svmqp.batch.single import solve_single
 from svmqp.errors import AccuracyWarning
 from svmqp.estimators.saving import model_of
 from svmqp.files.atomic import FilePath
-from svmqp.kernels.base import Kernel
+from svmqp.kernels.definitions import Kernel, Linear
 from svmqp.modelling.leaves import Points
 from svmqp.modelling.problem import Problem
+from svmqp.modelling.targets import row_weights
+from svmqp.modelling.voting import Strategy
 from svmqp.multiclass.solve import (
     MulticlassProblem,
     MulticlassSolution,
     joint_certificate,
     run_multiclass,
 )
+from svmqp.numerics.arrays import Matrix
+from svmqp.numerics.validation import as_vector
 from svmqp.solving.backend import Backend
 from svmqp.solving.options import Options
 from svmqp.solving.registry import get_backend
@@ -54,6 +59,7 @@ class CertifiedEstimator(BaseEstimator):  # type: ignore[misc]
     verbose: bool | int
     warm_start: bool
     _starts: Sequence[Solution] = ()
+    _strategy: ClassVar[Strategy | None] = None  # How a classifier deals with many classes.
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -107,6 +113,25 @@ class CertifiedEstimator(BaseEstimator):  # type: ignore[misc]
         plain = _is_plain(X, 2, "f")
         return validate_data(self, X, reset=reset, skip_check_array=plain, **_CONVERSION)
 
+    def _family(self) -> Family | None:
+        """The family of its binary problems, after checking its parameters; None if it has none."""
+        return None
+
+    def _points(self, X: Any) -> Points:
+        """The data as the family takes it."""
+        return as_points(X)
+
+    def _kernel_for(self, matrix: Matrix, sample_weight: Any) -> Kernel:
+        return Linear()
+
+    def _scales_gamma(self) -> bool:
+        """Whether the kernel depends on the training data."""
+        return False
+
+    def _takes_objects(self, X: Any) -> bool:
+        """Whether X goes to a callable kernel as it is."""
+        return False
+
     def _path_parameters(self) -> Collection[str]:
         """The parameters that change neither the rows of the problem nor its kernel."""
         return ("C", "nu", "epsilon")
@@ -127,6 +152,17 @@ class CertifiedEstimator(BaseEstimator):  # type: ignore[misc]
         usable = self.warm_start and model < len(self._starts)
         return run_from(problem, self._options(), self._starts[model] if usable else None)
 
+    def _solve_single(self, family: Family, points: Points, y: Any, sample_weight: Any) -> Solution:
+        return solve_single(
+            family,
+            points,
+            None if y is None else as_vector(y, "y", len(points)),
+            self._kernel_for(points.matrix, sample_weight),
+            row_weights(sample_weight, len(points)),
+            self._options(),
+            self._starts[:1] if self.warm_start else (),
+        )
+
     def _solve_multiclass(
         self, problem: MulticlassProblem, *, probabilities: bool = False
     ) -> MulticlassSolution:
@@ -144,13 +180,16 @@ class CertifiedEstimator(BaseEstimator):  # type: ignore[misc]
         self.certificates_ = tuple(solution.certificate for solution in solutions)
         self.certificate_ = joint_certificate(solutions)
         self._starts = [without_data(each, as_start=True) for each in solutions if self.warm_start]
+        self._warn_unless_optimal(worst)
+
+    def _warn_unless_optimal(self, worst: Solution) -> None:
         if worst.status != Status.OPTIMAL:
             advice = "raise max_iter" if worst.status == Status.LIMIT else "scale the features"
             warnings.warn(
                 f"{type(self).__name__} did not converge on {worst.backend}: the certified error "
                 f"is {worst.certificate.error:.1e}, and tol is {self.tol:g}; {advice}",
                 NotProvedWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
 
 

@@ -4,20 +4,19 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from svmqp.batch.members import Family
 from svmqp.errors import InputError
 from svmqp.estimators.base import as_points
 from svmqp.estimators.kernel_machine import KernelChoice, KernelMachine
 from svmqp.estimators.nu_pairs import NuPairs
 from svmqp.modelling.coupling import Sigmoids
-from svmqp.modelling.families import classification
-from svmqp.modelling.voting import models_of_classes
-from svmqp.multiclass.solve import MulticlassProblem
+from svmqp.modelling.families import classification, nu_classification
+from svmqp.multiclass.solve import MulticlassProblem, linear_weights
 from svmqp.numerics.arrays import Floats, Matrix
 from svmqp.numerics.validation import as_choice, as_number
 from svmqp.solving.backend import Backend
@@ -35,14 +34,18 @@ class _PairwiseClassifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
     decision_function_shape: str
     break_ties: bool
     random_state: Any
+    _strategy = "ovo"
     _sigmoids: Sigmoids | None = None
     _calibrated: Any = None  # In pickles of version 0.1.0, this gives the probabilities.
 
     def _wants_probabilities(self) -> bool:
         return bool(self.probability) and self.probability != "deprecated"
 
-    def _problem(self, X: Any, y: Any, **arguments: Any) -> MulticlassProblem:
+    def _family(self) -> Family:
         raise NotImplementedError
+
+    def _problem(self, X: Any, y: Any, **arguments: Any) -> MulticlassProblem:
+        return MulticlassProblem(self._family(), X, y, **arguments)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Solve one problem for each pair of classes."""
@@ -112,13 +115,11 @@ class _PairwiseClassifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
 
     def _weights(self) -> Matrix:
         predictor = self._predictor
-        if predictor.points is None or predictor.counts is None:
+        if predictor.points is None:
             return self._sign * predictor.coefficients
-        models = models_of_classes(len(self.classes_)).repeat(predictor.counts, axis=0).T
-        slots, vectors = predictor.coefficients.nonzero()
-        entries = self._sign * predictor.coefficients[slots, vectors]
-        shape = len(self.intercept_), len(self.support_)
-        return sp.csr_array((entries, (models[slots, vectors], vectors)), shape) @ predictor.points
+        return self._sign * linear_weights(
+            predictor.coefficients, predictor.counts, predictor.points
+        )
 
 
 class SVC(_PairwiseClassifier):
@@ -154,9 +155,8 @@ class SVC(_PairwiseClassifier):
     ) -> None:
         self._store(locals())
 
-    def _problem(self, X: Any, y: Any, **arguments: Any) -> MulticlassProblem:
-        family = partial(classification, C=as_number(self.C, "C", "(0, inf]"))
-        return MulticlassProblem(family, X, y, **arguments)
+    def _family(self) -> Family:
+        return partial(classification, C=as_number(self.C, "C", "(0, inf]"))
 
 
 class NuSVC(_PairwiseClassifier):
@@ -191,5 +191,8 @@ class NuSVC(_PairwiseClassifier):
     ) -> None:
         self._store(locals())
 
+    def _family(self) -> Family:
+        return partial(nu_classification, nu=as_number(self.nu, "nu", "(0, 1]"))
+
     def _problem(self, X: Any, y: Any, **arguments: Any) -> MulticlassProblem:
-        return NuPairs(as_number(self.nu, "nu", "(0, 1]"), X, y, **arguments)
+        return NuPairs(self._family(), self.nu, X, y, **arguments)

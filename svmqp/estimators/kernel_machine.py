@@ -28,6 +28,7 @@ class KernelMachine(CertifiedEstimator):
     degree: int
     gamma: float | str
     coef0: float
+    _objects: Any = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -48,10 +49,16 @@ class KernelMachine(CertifiedEstimator):
     def _weights(self) -> Matrix:
         raise NotImplementedError
 
+    def _scales_gamma(self) -> bool:
+        return self.kernel in ("rbf", "poly") and self.gamma == "scale"
+
+    def _takes_objects(self, X: Any) -> bool:
+        return callable(self.kernel) and not isinstance(self.kernel, Kernel) and not _is_numeric(X)
+
     def _gram_if_objects(self, X: Any) -> Any:
         """A callable kernel gets anything but an array of numbers as it is, such as text."""
         self._objects = None
-        if not callable(self.kernel) or isinstance(self.kernel, Kernel) or _is_numeric(X):
+        if not (callable(self.kernel) and self._takes_objects(X)):
             return X
         require_memory(
             24.0 * _shape(X)[0] ** 2, "the kernel matrix", "pass X as an array of numbers"

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.linear_model._base import LinearClassifierMixin, SparseCoefMixin
 
+from svmqp.batch.members import Family
 from svmqp.estimators.base import CertifiedEstimator, as_points
 from svmqp.estimators.crammer_singer import CrammerSinger
 from svmqp.estimators.l1 import L1Problems
@@ -41,16 +42,22 @@ class _LinearModel(CertifiedEstimator):
             return None
         return self.max_iter
 
-    def _design(self, X: Any, *, plain_norm: bool = True) -> tuple[Points, str]:
-        """The data and the kind of intercept. Unless ½b² is its penalty, it becomes a feature."""
-        points = as_points(X)
+    def _has_plain_norm(self) -> bool:
+        return True
+
+    def _intercept(self) -> str:
+        """The family's kind of intercept. Unless ½b² is its penalty, it becomes a feature."""
         if not self.fit_intercept:
-            return points, "none"
+            return "none"
         scaling = as_number(self.intercept_scaling, "intercept_scaling", "(0, inf)")
-        if plain_norm and scaling == 1:
-            return points, "penalized"
-        constant = np.full((len(points), 1), scaling)
-        return Points(join([points.matrix, constant], axis=1), None), "none"
+        return "penalized" if scaling == 1 and self._has_plain_norm() else "none"
+
+    def _points(self, X: Any) -> Points:
+        points = as_points(X)
+        if not self.fit_intercept or self._intercept() == "penalized":
+            return points
+        constant = np.full((len(points), 1), float(self.intercept_scaling))
+        return Points(join([points.matrix, constant], axis=1), None)
 
     def _keep(self, weights: Floats, intercepts: Floats, solutions: Sequence[Solution]) -> None:
         if weights.shape[-1] > self.n_features_in_:
@@ -70,6 +77,7 @@ class LinearSVC(LinearClassifierMixin, SparseCoefMixin, _LinearModel):  # type: 
     penalty: str
     multi_class: str
     class_weight: Any
+    _strategy = "ovr"
 
     def __init__(
         self,
@@ -92,6 +100,16 @@ class LinearSVC(LinearClassifierMixin, SparseCoefMixin, _LinearModel):  # type: 
     ) -> None:
         self._store(locals())
 
+    def _has_plain_norm(self) -> bool:
+        return self.penalty == "l2" and self.multi_class == "ovr"
+
+    def _family(self) -> Family | None:
+        C = as_number(self.C, "C", "(0, inf)")
+        loss = as_choice(self.loss, "loss", ("hinge", "squared_hinge"))
+        if not self._has_plain_norm():
+            return None
+        return partial(classification, C=C, loss=loss, intercept=self._intercept())
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Solve one problem for each class, or with ``"crammer_singer"`` one for them all."""
         C = as_number(self.C, "C", "(0, inf)")
@@ -99,16 +117,14 @@ class LinearSVC(LinearClassifierMixin, SparseCoefMixin, _LinearModel):  # type: 
         joint = as_choice(self.multi_class, "multi_class", ("ovr", "crammer_singer")) != "ovr"
         l1 = as_choice(self.penalty, "penalty", ("l1", "l2")) == "l1" and not joint
         X, y = self._training_data(X, y, labels=True)
-        points, intercept = self._design(X, plain_norm=not (l1 or joint))
+        points = self._points(X)
         arguments: dict[str, Any] = {
             "strategy": "ovr",
             "sample_weight": sample_weight,
             "class_weight": self.class_weight,
         }
-        if joint:  # For two classes the joint model is the hinge SVM with twice the C.
-            family = partial(classification, C=2 * C, intercept=intercept)
-        else:
-            family = partial(classification, C=C, loss=loss, intercept=intercept)
+        # For two classes the joint model is the hinge SVM with twice the C.
+        family = self._family() or partial(classification, C=2 * C, intercept="none")
         problem = (
             L1Problems(C, loss, points, y, **arguments)
             if l1
@@ -158,21 +174,16 @@ class LinearSVR(RegressorMixin, _LinearModel):  # type: ignore[misc]
     ) -> None:
         self._store(locals())
 
+    def _family(self) -> Family:
+        loss = _REGRESSION_LOSSES[as_choice(self.loss, "loss", _REGRESSION_LOSSES)]
+        return partial(
+            regression, C=self.C, epsilon=self.epsilon, loss=loss, intercept=self._intercept()
+        )
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Solve the regression problem."""
-        loss = _REGRESSION_LOSSES[as_choice(self.loss, "loss", _REGRESSION_LOSSES)]
         X, y = self._training_data(X, y)
-        points, intercept = self._design(X)
-        problem = regression(
-            points,
-            y,
-            self.C,
-            self.epsilon,
-            loss=loss,
-            intercept=intercept,
-            sample_weight=sample_weight,
-        )
-        solution = self._solve(problem)
+        solution = self._solve_single(self._family(), self._points(X), y, sample_weight)
         self._keep(solution.w, np.array([solution.b]), [solution])
         self._report([solution])
         return self

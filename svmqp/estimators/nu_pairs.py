@@ -1,13 +1,12 @@
 """One-vs-one ν-classification, where a pair's answer can be a constant."""
 
 import warnings
-from functools import partial
 from typing import Any
 
 import numpy as np
 
+from svmqp.batch.members import Family
 from svmqp.errors import NoMarginError, SvmqpError
-from svmqp.modelling.families import nu_classification
 from svmqp.multiclass.problem import MulticlassProblem
 from svmqp.numerics.arrays import Floats
 
@@ -20,8 +19,8 @@ class NuPairs(MulticlassProblem):
     error if ν is infeasible without class weights, or if no pair has a margin.
     """
 
-    def __init__(self, nu: float, X: Any, y: Any, **arguments: Any) -> None:
-        super().__init__(partial(nu_classification, nu=nu), X, y, **arguments)
+    def __init__(self, family: Family, nu: float, X: Any, y: Any, **arguments: Any) -> None:
+        super().__init__(family, X, y, **arguments)
         self._nu = nu
 
     def constants_for(self, errors: dict[int, SvmqpError]) -> dict[int, float]:
@@ -29,7 +28,7 @@ class NuPairs(MulticlassProblem):
         if sum(without_margin) == len(self.sides):
             return super().constants_for(errors)
         labels, constants = self.labels, {}
-        weights = np.ones(len(self.points)) if labels.weights is None else labels.weights
+        weights = labels.row_weights()
         own = np.array([weights[rows].sum() for rows in labels.members])
         for model, error in sorted(errors.items()):
             pair = np.array(self.sides[model])

@@ -1,26 +1,25 @@
 """``SVR``, ``NuSVR`` and ``OneClassSVM``: the kernel machines that are one solve."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import OutlierMixin, RegressorMixin
 
-from svmqp.estimators.base import as_points
+from svmqp.batch.members import Family
 from svmqp.estimators.kernel_machine import KernelChoice, KernelMachine
 from svmqp.modelling.families import nu_regression, one_class, regression
-from svmqp.modelling.problem import Problem
 from svmqp.numerics.arrays import Floats, Matrix
 from svmqp.solving.backend import Backend
 from svmqp.solving.solution import Solution
 
 
 class _OneFunction(KernelMachine):
-    def _fit(self, family: Callable[..., Problem], X: Any, sample_weight: Any) -> Solution:
-        points = as_points(X)
-        kernel = self._kernel_for(points.matrix, sample_weight)
-        solution = self._solve(family(points, kernel=kernel, sample_weight=sample_weight))
+    def _family(self) -> Family:
+        raise NotImplementedError
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> Solution:
+        solution = self._solve_single(self._family(), self._points(X), y, sample_weight)
         assert solution.predictor is not None
         self._predictor, support = solution.predictor, solution.support
         self._describe(X, support, solution.alpha[None, support], self._predictor.function.points)
@@ -34,13 +33,10 @@ class _OneFunction(KernelMachine):
 
 
 class _Regressor(RegressorMixin, _OneFunction):  # type: ignore[misc]
-    def _family(self) -> Callable[..., Problem]:
-        raise NotImplementedError
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Solve the regression problem."""
         X, y = self._training_data(self._gram_if_objects(X), y)
-        self._report([self._fit(partial(self._family(), y=y), X, sample_weight)])
+        self._report([self._fit(X, y, sample_weight)])
         return self
 
     def predict(self, X: Any) -> Floats:
@@ -78,7 +74,7 @@ class SVR(_Regressor):
     ) -> None:
         self._store(locals())
 
-    def _family(self) -> Callable[..., Problem]:
+    def _family(self) -> Family:
         return partial(regression, C=self.C, epsilon=self.epsilon)
 
 
@@ -111,7 +107,7 @@ class NuSVR(_Regressor):
     ) -> None:
         self._store(locals())
 
-    def _family(self) -> Callable[..., Problem]:
+    def _family(self) -> Family:
         return partial(nu_regression, C=self.C, nu=self.nu)
 
 
@@ -142,10 +138,13 @@ class OneClassSVM(OutlierMixin, _OneFunction):  # type: ignore[misc]
     ) -> None:
         self._store(locals())
 
+    def _family(self) -> Family:
+        return partial(one_class, nu=self.nu)
+
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the region that holds all but a share ν of the data. ``y`` is ignored."""
         X = self._unlabelled_data(self._gram_if_objects(X), reset=True)
-        self._report([self._fit(partial(one_class, nu=self.nu), X, sample_weight)])
+        self._report([self._fit(X, None, sample_weight)])
         self.offset_ = -self.intercept_
         return self
 

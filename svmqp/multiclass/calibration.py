@@ -29,7 +29,7 @@ def fit_sigmoids(labels: Labels, values: Floats) -> Sigmoids:
     codes = labels.codes[rows]
     pairs = models_of_classes(count)[codes].T.ravel()
     is_second = (np.arange(count - 1)[:, None] < codes).ravel()
-    weights = np.ones(len(rows)) if labels.weights is None else labels.weights[rows]
+    weights = labels.row_weights()[rows]
     weights = np.tile(weights / weights.mean(), count - 1)
     return Sigmoids(*_logistic_fits(pairs, values[:, rows].ravel(), is_second, weights))
 

@@ -50,3 +50,7 @@ class Labels:
         positions = np.zeros(len(classes), dtype=np.intp)
         positions[kept] = np.arange(len(kept))
         return cls(classes[kept], members, positions[codes], factors[kept], weights)
+
+    def row_weights(self) -> Floats:
+        """``weights``, as an array in any case."""
+        return np.ones(len(self.codes)) if self.weights is None else self.weights

@@ -9,7 +9,6 @@ import numpy as np
 from svmqp.batch.members import Batch, Family, Subset
 from svmqp.errors import InputError, SvmqpError, TooLargeError
 from svmqp.kernels.definitions import KernelLike, Precomputed, as_kernel
-from svmqp.kernels.matrices import GramCache, KernelMatrix
 from svmqp.modelling.leaves import Points
 from svmqp.modelling.voting import Strategy
 from svmqp.multiclass.labels import Labels
@@ -82,50 +81,45 @@ class MulticlassProblem:
         taking_part[np.concatenate(members)] = True
         return taking_part.nonzero()[0]
 
-    def row_weights(self) -> Floats:
-        """Each row's sample weight times its class's weight."""
-        weights = self.labels.factors[self.labels.codes]
-        return weights if self.labels.weights is None else weights * self.labels.weights
-
     def batch(self, starts: Sequence[Solution] = ()) -> Batch:
         """All the models, each with its start if there are ``starts``."""
+        weights, factors = self.labels.row_weights()[None], self.labels.factors[None]
         if self.by_pairs:
-            return self.pairs([self.family], self.row_weights()[None], np.array([-1]), starts)
-        labels, rows = self.labels, self.rows(0)
-        alone = labels.codes[rows] == np.arange(len(labels.classes))[:, None]
-        own = 1.0 if labels.weights is None else labels.weights[rows]
-        weights = np.broadcast_to(own, alone.shape)
-        if (labels.factors != 1).any():
-            weights = weights * np.where(alone, labels.factors[:, None], 1.0)
-        signs = np.where(alone, np.int8(1), np.int8(-1))
-        subset = Subset(rows, signs, weights, np.full(len(alone), -1), starts)
-        sizes = np.array([len(rows)])
-        return Batch(self.points, self.kernel, [self.family], sizes, len(alone), lambda _: subset)
+            return self.variants([self.family], weights, factors, starts)
+        # All have the same rows, so they can be variants of one subset, and share a Gram matrix.
+        rows, classes = self.rows(0), np.arange(len(self.sides))
+        is_alone = self.labels.codes[rows] == classes[:, None]
+        own = np.broadcast_to(weights[:, rows], is_alone.shape)
+        if (factors != 1).any():
+            own = own * np.where(is_alone, factors.T, 1.0)
+        subset = Subset(rows, np.where(is_alone, np.int8(1), np.int8(-1)), own, starts)
+        return Batch.of(self.points, self.kernel, [self.family], subset)
 
-    def pairs(
+    def variants(
         self,
         families: Sequence[Family],
         weights: Floats,
-        parents: Indices,
+        factors: Floats,
         starts: Sequence[Solution] = (),
     ) -> Batch:
-        """A subset for each pair of classes, with a variant for each line of ``weights``."""
-        whole = None
-        if len(self.sides) > 1 and not (
-            self.kernel.is_linear or isinstance(self.kernel, Precomputed)
-        ):
-            whole = GramCache().matrix(KernelMatrix(self.kernel, self.points.matrix))
+        """A subset for each model, with a variant for each line of the weights and factors."""
+        codes = self.labels.codes
+        with_factors = weights if (factors == 1).all() else weights * factors[:, codes]
 
         def subset(model: int) -> Subset:
-            rows, (_, positive) = self.rows(model), self.sides[model]
-            signs = np.where(self.labels.codes[rows] == positive, 1.0, -1.0)
-            y = signs[None].repeat(len(weights), axis=0)
-            gram = None if whole is None else whole.subset(rows)
-            return Subset(rows, y, weights[:, rows], parents, starts[model : model + 1], gram)
+            rows = self.rows(model)
+            is_positive = codes[rows] == self.sides[model][1]
+            y = np.where(is_positive, 1.0, -1.0)[None].repeat(len(weights), axis=0)
+            own = with_factors.take(rows, axis=1)
+            if not self.by_pairs:
+                own = np.where(is_positive, own, weights[:, rows])
+            return Subset(rows, y, own, starts[model : model + 1])
 
         counts = np.array([len(rows) for rows in self.labels.members])
-        sizes = sum(counts[side] for side in np.triu_indices(len(counts), 1))
-        return Batch(self.points, self.kernel, families, np.asarray(sizes), len(weights), subset)
+        sizes = np.full(len(self.sides), counts.sum())
+        if self.by_pairs:
+            sizes = counts[np.array(self.sides)].sum(axis=1)
+        return Batch(self.points, self.kernel, families, sizes, len(weights), subset)
 
     def constants_for(self, errors: dict[int, SvmqpError]) -> dict[int, float]:
         """The constant that stands in for each model that failed. Here, a failure is an error."""

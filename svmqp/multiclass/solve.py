@@ -1,10 +1,12 @@
 """More than two classes: one-vs-one or one-vs-rest over any binary family."""
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from svmqp.batch.members import Batch, Fits, Subset, without_data
 from svmqp.batch.solve import Progress, solve_batch
@@ -12,10 +14,10 @@ from svmqp.errors import InputError, SvmqpError
 from svmqp.kernels.definitions import Precomputed
 from svmqp.modelling.coupling import Sigmoids
 from svmqp.modelling.families import regression
-from svmqp.modelling.voting import MulticlassPredictor
+from svmqp.modelling.voting import MulticlassPredictor, models_of_classes
 from svmqp.multiclass.calibration import FOLDS, fit_sigmoids, held_out_rows
 from svmqp.multiclass.problem import MulticlassProblem
-from svmqp.numerics.arrays import Floats, Indices, take_rows
+from svmqp.numerics.arrays import Floats, Indices, Matrix, dense, take_rows
 from svmqp.numerics.limits import require_memory
 from svmqp.proof.certificate import Certificate
 from svmqp.solving.backend import Backend
@@ -28,6 +30,7 @@ __all__ = [
     "MulticlassProblem",
     "MulticlassSolution",
     "joint_certificate",
+    "linear_weights",
     "run_multiclass",
     "solve_multiclass",
 ]
@@ -120,9 +123,10 @@ def _with_folds(problem: MulticlassProblem, starts: Sequence[Solution]) -> Batch
     """Each pair on all of its rows, and then without each fold."""
     if not problem.by_pairs:
         raise InputError('probabilities need the strategy "ovo"')
-    kept = held_out_rows(problem.labels) != np.arange(-1, FOLDS)[:, None]
-    parents = np.array([-1] + [0] * FOLDS)
-    return problem.pairs([problem.family], kept * problem.row_weights(), parents, starts)
+    labels = problem.labels
+    weights = labels.row_weights() * (held_out_rows(labels) != np.arange(-1, FOLDS)[:, None])
+    batch = problem.variants([problem.family], weights, labels.factors[None], starts)
+    return replace(batch, from_first=True, with_values=True)
 
 
 def joint_certificate(solutions: Sequence[Solution]) -> Certificate:
@@ -152,12 +156,12 @@ class _Collector:
         require_memory(8.0 * shape[0] * shape[1], f"a model of {classes:,} classes")
         self._dual = np.zeros(shape)
         self._held_out = np.zeros(shape) if probabilities else None
-        self._weights = None
+        self._weights: dict[int, Floats] = {}  # Of the models that had an ordinary solve.
         # Many pairs on wide sparse data are smaller as support vectors than as weights.
-        as_weights = models * matrix.shape[1] <= max(_ALWAYS_WEIGHTS, matrix.size)
-        if problem.kernel.is_linear and (as_weights or models <= classes):
-            require_memory(8.0 * models * matrix.shape[1], f"the weights of {models:,} models")
-            self._weights = np.zeros((models, matrix.shape[1]))
+        is_small = models * matrix.shape[1] <= max(_ALWAYS_WEIGHTS, matrix.size)
+        self._as_weights = problem.kernel.is_linear and (is_small or models <= classes)
+        if self._as_weights:
+            require_memory(16.0 * models * matrix.shape[1], f"the weights of {models:,} models")
 
     def add(self, number: int, subset: Subset, fits: Fits) -> None:
         """Take one pair of classes, or all the models of one-vs-rest."""
@@ -183,7 +187,7 @@ class _Collector:
         self._dual[slots, rows] = fits.coefficients[variant, 0]
         self._intercepts[model] = fits.intercepts[variant, 0]
         self._solutions[model] = without_data(outcome, as_start=self._keep_starts)
-        if self._weights is not None:
+        if self._as_weights and outcome.predictor is not None:
             self._weights[model] = outcome.w
 
     def add_constant(self, model: int, value: float, options: Options) -> None:
@@ -198,13 +202,16 @@ class _Collector:
         groups = [members[used[members]] for members in problem.labels.members]
         support, counts = np.concatenate(groups), np.array([len(group) for group in groups])
         dual, matrix = self._dual.take(support, axis=1), problem.points.matrix
-        expansion: dict[str, Any] = {"coefficients": self._weights}
-        if self._weights is None:
-            expansion = {"coefficients": dual, "counts": counts if problem.by_pairs else None}
-            if isinstance(problem.kernel, Precomputed):
-                expansion["support"] = support
-            else:
-                expansion["points"] = take_rows(matrix, support)
+        expansion: dict[str, Any] = {
+            "coefficients": dual,
+            "counts": counts if problem.by_pairs else None,
+        }
+        if self._as_weights:
+            expansion = {"coefficients": self._all_weights(support, **expansion)}
+        elif isinstance(problem.kernel, Precomputed):
+            expansion["support"] = support
+        else:
+            expansion["points"] = take_rows(matrix, support)
         predictor = MulticlassPredictor(
             problem.kernel,
             problem.labels.classes,
@@ -217,3 +224,24 @@ class _Collector:
         solutions = tuple(self._solutions[model] for model in range(len(problem.sides)))
         sigmoids = None if self._held_out is None else fit_sigmoids(problem.labels, self._held_out)
         return MulticlassSolution(predictor, solutions, support, counts, dual, sigmoids)
+
+    def _all_weights(
+        self, support: Indices, coefficients: Floats, counts: Indices | None
+    ) -> Floats:
+        matrix, models = self._problem.points.matrix, len(self._problem.sides)
+        if len(self._weights) == models:
+            return np.array([self._weights[model] for model in range(models)])
+        weights = dense(linear_weights(coefficients, counts, take_rows(matrix, support)))
+        for model, own in self._weights.items():
+            weights[model] = own
+        return np.ascontiguousarray(weights)
+
+
+def linear_weights(coefficients: Floats, counts: Indices | None, points: Matrix) -> Matrix:
+    """Each model's weights, from the fields of a predictor that keeps support vectors."""
+    if counts is None or len(counts) == 2:
+        return coefficients @ points
+    models = models_of_classes(len(counts)).repeat(counts, axis=0).T
+    slots, vectors = coefficients.nonzero()
+    entries = coefficients[slots, vectors], (models[slots, vectors], vectors)
+    return sp.csr_array(entries, (math.comb(len(counts), 2), points.shape[0])) @ points

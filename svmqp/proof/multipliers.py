@@ -23,7 +23,7 @@ from svmqp.rows.form import RowForm
 
 # Each is a share of an equality's terms.
 _BALANCED = 1e-14  # What a repair aims for.
-_FEASIBLE = 1e-11  # What a bound accepts, and charges for.
+FEASIBLE = 1e-11  # What a bound accepts, and charges for.
 
 _ON_BOUND = 1e-14  # A multiplier this near a bound, for its size, is put there.
 _LEAST_TERM = 1e-3  # In typical multipliers, so that rounding has a scale when all are tiny.
@@ -41,7 +41,7 @@ def is_feasible(form: RowForm, alpha: Floats, size: float, excess: Floats | None
     if (alpha < form.lower).any() or (alpha > form.upper).any():
         return False
     excess = np.abs(imbalance(form, alpha) if excess is None else excess)
-    return not form.equalities or bool((excess <= _FEASIBLE * _terms(form, alpha, size)).all())
+    return not form.equalities or bool((excess <= FEASIBLE * _terms(form, alpha, size)).all())
 
 
 def make_feasible(
@@ -140,7 +140,7 @@ def _iterated(columns: Matrix, weights: Floats, excess: Floats) -> Floats:
     weighted = scale_rows(columns, np.sqrt(weights))
     diagonal, half = column_squares(weighted), aslinearoperator(weighted)
     jacobi = sp.diags_array(np.divide(1.0, diagonal, 0 * diagonal, where=diagonal > 0))
-    solution = cg(half.T @ half, excess, rtol=_FEASIBLE, maxiter=_MOST_CG_STEPS, M=jacobi)[0]
+    solution = cg(half.T @ half, excess, rtol=FEASIBLE, maxiter=_MOST_CG_STEPS, M=jacobi)[0]
     return np.asarray(np.nan_to_num(solution, posinf=0.0, neginf=0.0))
 
 

@@ -33,7 +33,7 @@ _LEAST_SHARE_OF_ROWS = 0.1  # Fewer rows than this share of the losses do not se
 _WILD_LENGTH, _TAMED_LENGTH = 1e3, 10.0  # In multiples of the usual row.
 _TINY_SIDE = 1e-3  # Of a constraint's terms.
 _TRACE = 1e-6  # Multipliers this far below their unit are a solver's noise.
-_LARGEST_ROW_SHARE = 10.0  # In typical losses.
+LARGEST_ROW_SHARE = 10.0  # In typical losses.
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ class Units:
     @property
     def row_share(self) -> float:
         """The most that one row counts for in the size that a gap is relative to."""
-        return _LARGEST_ROW_SHARE * self.slope * self.residual
+        return LARGEST_ROW_SHARE * self.slope * self.residual
 
     def multiplier_at(self, alpha: Floats) -> float:
         """The size of the multipliers that matter in ``alpha``."""

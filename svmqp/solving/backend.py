@@ -11,6 +11,7 @@ from typing import Any
 
 from svmqp.errors import InputError
 from svmqp.formulations.program import Iterate, Program
+from svmqp.formulations.stack import DualStack, StackLimits
 from svmqp.solving.costs import SPARSE_SLOWNESS, interior_point_seconds
 from svmqp.solving.shape import Shape
 
@@ -38,6 +39,8 @@ class Capabilities:
         first_order: High accuracy costs it much more than low, so it is worth polishing early.
         working_rows: How many new rows a working set should bring it at a time.
         tol_ratio: The ``Settings.tol`` that usually gives a certified gap of 1.
+        threads: It gains from being called by several threads at once.
+        stacks: It has ``solve_stack``.
     """
 
     time_limit: bool = False
@@ -46,6 +49,8 @@ class Capabilities:
     first_order: bool = False
     working_rows: int = 200
     tol_ratio: float = 0.01
+    threads: bool = False
+    stacks: bool = False
 
 
 @dataclass(frozen=True)
@@ -123,6 +128,10 @@ class Backend(ABC):
     @abstractmethod
     def solve(self, program: Program, settings: Settings) -> Answer:
         """Solve one QP."""
+
+    def solve_stack(self, stack: DualStack, members: range, limits: StackLimits) -> None:
+        """Fill in the answers of some members. Other threads may be at work on other members."""
+        raise NotImplementedError(f"{self.name} declares stacks, but has no solve_stack")
 
     def option_names(self) -> Collection[str] | None:
         """The keys that ``options`` may have, or None if the backend checks them itself."""

@@ -27,6 +27,7 @@ class Strategy(StrEnum):
     DECOMPOSITION = "decomposition"
     BAND = "linear band"
     SAMPLE = "sample"
+    STACK = "stack"  # All rows, beside related problems. Only a batch chooses it.
 
 
 @dataclass(frozen=True)

@@ -97,7 +97,7 @@ def test_small_pairs_of_large_data_equal_libsvm():
 def test_threads_change_neither_results_nor_errors(monkeypatch):
     problem = MulticlassProblem(sq.classification, X, y, kernel=RBF)
     in_turn = solve_multiclass(problem)
-    monkeypatch.setattr("svmqp.batch.solve.COMPILE_FROM", 0)
+    monkeypatch.setattr("svmqp.batch.costs.STACK_BYTES", 0)
     monkeypatch.setattr(threads, "thread_count", lambda: 3)
     assert_array_equal(solve_multiclass(problem).dual, in_turn.dual)
     with pytest.raises(sq.InputError, match="class 1 against class 0"):

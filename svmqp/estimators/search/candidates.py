@@ -27,6 +27,8 @@ class Search:
     score_params: dict[str, Any]
     return_train_score: bool
     error_score: Any
+    memory: float
+    """The bytes that one process may spend on kernel values."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,13 +3,14 @@
 import time
 from typing import Any, Self
 
-from sklearn import model_selection
+import numpy as np
+from sklearn import get_config, model_selection
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection._validation import (
     _insert_error_scores,
     _warn_or_raise_about_fit_failures,
 )
-from sklearn.utils.validation import _check_method_params, indexable
+from sklearn.utils.validation import _check_method_params, _num_samples, indexable
 
 from svmqp.errors import InputError
 from svmqp.estimators.base import CertifiedEstimator
@@ -52,10 +53,12 @@ class GridSearchCV(model_selection.GridSearchCV):  # type: ignore[misc]
             dict(routed.scorer.score),
             self.return_train_score,
             self.error_score,
+            2**20 * get_config()["working_memory"],
         )
         with showing_progress(self.verbose, candidates, len(splits)) as report:
             scheduler = Scheduler(search, splits, self.n_jobs, self.pre_dispatch, report)
-            scheduler.score(candidates)
+            # A callable may choose any candidate, so then none can be ruled out.
+            scheduler.score(candidates, may_be_rough=not callable(self.refit))
         fits = [scheduler.results[at] for at in sorted(scheduler.results)]
         _warn_or_raise_about_fit_failures(fits, self.error_score)
         if callable(self.scoring):
@@ -77,7 +80,8 @@ class GridSearchCV(model_selection.GridSearchCV):  # type: ignore[misc]
 
     def _splits(self, X: Any, y: Any, params: dict[str, Any]) -> list[Split]:
         splitter = model_selection.check_cv(self.cv, y, classifier=is_classifier(self.estimator))
-        splits = list(splitter.split(X, y, **params))
+        rows = np.arange(_num_samples(X))  # Splits may be masks, or count from the end.
+        splits = [(rows[train], rows[test]) for train, test in splitter.split(X, y, **params)]
         if not splits:
             raise InputError("No fits were performed: cv gave no splits")
         if len(splits) != (expected := splitter.get_n_splits(X, y, **params)):

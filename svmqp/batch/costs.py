@@ -1,0 +1,115 @@
+"""Which subsets are solved in stacks, and every tuned constant of a batch.
+
+``python -m benchmarks drop-in selection`` set them. Times are in the terms of ``solving/costs.py``.
+"""
+
+import sys
+from typing import NamedTuple
+
+from svmqp.batch.duals import DualFamily
+from svmqp.batch.members import Batch
+from svmqp.formulations.stack import STACK_ALIGNMENT, DualStack, StackLimits
+from svmqp.kernels.matrices import CACHE_BYTES
+from svmqp.numerics.arrays import is_dense
+from svmqp.solving.costs import FLOP, KERNEL_OPERATION
+from svmqp.solving.options import Options
+
+BACKEND_TOL = 0.9
+"""The share of ``tol`` that a backend is asked for, which leaves room for rounding."""
+STACKS_BYTES = 1 << 30
+"""The most memory for all the stacks that are in use at one time."""
+STACK_BYTES = 1 << 23
+"""Small subsets are stacked up to this size, which a processor's last cache holds."""
+LEAST_FILLED = 0.7
+"""A subset joins a stack if it fills this share of the side."""
+
+_LINES_PER_MEMBER = 16  # Arrays as long as a member's rows, in the stack and its certificate.
+_ENTRIES_PER_CALL = 4e6  # Of members' Gram matrices: a few milliseconds of steps.
+_SPARE_WORK = 4.0  # Seconds times entries: a batch of tiny members is solved to full precision.
+_SOLVE_CALLS, _BLOCK_CALLS = 3e-3, 7e-5  # The Python around an ordinary solve, and around a block.
+_STORE_ENTRY, _GATHER_ENTRY, _STEPS_ENTRY = 1e-9, 4e-10, 1e-7
+# An ordinary solve computes few rows of its matrix. A whole one pays up to this side for one
+# member, and further where values are so dear that symmetry and large tiles make up for the rest.
+_BREAK_EVEN_SIDE, _DEAR_VALUE = 2000, 100
+# SMO crawls on a Gram matrix of low rank, unless the classes are nearly separable. It is tried
+# with up to this many rows a feature, or for classes this many rows in all.
+_ROWS_PER_FEATURE, _SEPARABLE_ROWS = 3, 1200
+_PASSES, _PASS_ENTRY = 25, 1.5e-9  # Coordinate descent on wide data.
+_NEWTON_STEPS = 10
+
+
+class Route(NamedTuple):
+    """How a subset is stacked, the memory that it takes there, and its members' limits."""
+
+    as_features: bool
+    bytes: int
+    limits: StackLimits
+
+
+def padded(rows: int) -> int:
+    """The side of a stack's matrices."""
+    return -(-rows // STACK_ALIGNMENT) * STACK_ALIGNMENT
+
+
+def members_per_call(stack: DualStack) -> int:
+    """How many members a backend is given at a time."""
+    if stack.are_features:  # They share factorisations, which fill the cores by themselves.
+        return len(stack.tol)
+    return max(1, int(_ENTRIES_PER_CALL / stack.matrices[0].size))
+
+
+def stack_route(batch: Batch, family: DualFamily, options: Options, side: int) -> Route | None:
+    """How to stack subsets of this side; None if ordinary solves should be faster."""
+    members, data = batch.variants * len(batch.families), batch.points.matrix
+    entries = data.size / data.shape[0]
+    as_features = _suits_newton(batch, family, side)
+    size = int(8 * side * ((entries if as_features else side) + _LINES_PER_MEMBER * members))
+    if size > STACKS_BYTES or not (as_features or _suits_gram(batch, family, side, members)):
+        return None
+    seconds = _SOLVE_CALLS + _STEPS_ENTRY * side**2
+    if batch.kernel.is_linear:  # Then an ordinary solve has methods that C does not slow down.
+        rank = min(side, data.shape[1])
+        seconds = _SOLVE_CALLS + 3 * _NEWTON_STEPS * FLOP * side * rank**2
+    spare = _SPARE_WORK / (len(batch.sizes) * members * side**2)
+    return Route(
+        as_features, size, StackLimits(int(options.max_iter or sys.maxsize), seconds, spare)
+    )
+
+
+def _suits_newton(batch: Batch, family: DualFamily, side: int) -> bool:
+    """Whether the primal is smooth, and factoring its Hessian beats passes over the data."""
+    if not batch.kernel.is_linear or family.loss != "squared_hinge" or family.intercept == "free":
+        return False
+    data = batch.points.matrix
+    if is_dense(data):
+        return bool(data.shape[1] < side)
+    return bool(_NEWTON_STEPS * FLOP * data.shape[1] ** 3 / 3 < _descent_seconds(batch, side))
+
+
+def _suits_gram(batch: Batch, family: DualFamily, side: int, members: int) -> bool:
+    data = batch.points.matrix
+    if batch.kernel.is_linear:
+        is_tall = side > _ROWS_PER_FEATURE * data.shape[1]
+        if is_tall and (family.is_regression or side > _SEPARABLE_ROWS):
+            return False
+        if not is_tall and family.intercept != "free":
+            gram = side**2 * (_value_seconds(batch) + _STORE_ENTRY * members)
+            return gram < members * _descent_seconds(batch, side)
+    return side**2 <= members * _BREAK_EVEN_SIDE**2 * max(1, batch.matrix.cost / _DEAR_VALUE)
+
+
+def _descent_seconds(batch: Batch, side: int) -> float:
+    data = batch.points.matrix
+    return float(_SOLVE_CALLS + _PASSES * _PASS_ENTRY * side * data.size / data.shape[0])
+
+
+def _value_seconds(batch: Batch) -> float:
+    return batch.matrix.cost * KERNEL_OPERATION
+
+
+def whole_matrix_pays(batch: Batch, sides: list[int]) -> bool:
+    """Whether to gather the Gram matrices of these sides from that of all the points."""
+    whole, parts = len(batch.points) ** 2, sum(side * side for side in sides)
+    direct = parts * _value_seconds(batch) + len(sides) * _BLOCK_CALLS
+    gathered = whole * (_value_seconds(batch) + _STORE_ENTRY) + parts * _GATHER_ENTRY
+    return 8 * whole <= CACHE_BYTES and gathered < direct

@@ -1,0 +1,232 @@
+"""Solve all the members of some subsets as one stack of duals, and certify each."""
+
+import time
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmqp.batch import costs
+from svmqp.batch.duals import DualFamily
+from svmqp.batch.members import Batch, Fits, Member, Subset
+from svmqp.batch.separate import points_of
+from svmqp.formulations.stack import DualStack, StackLimits
+from svmqp.numerics.arrays import Floats, Matrix, is_dense, typical
+from svmqp.numerics.threads import run_in_slices
+from svmqp.proof.certificate import Certificate
+from svmqp.proof.stack import StackProof, StackUnits, certify_stack
+from svmqp.solving.backend import Stop
+from svmqp.solving.options import Options
+from svmqp.solving.plan import Plan, Strategy
+from svmqp.solving.runner import Timings
+from svmqp.solving.solution import Solution, Status
+
+
+class StackedSolver:
+    """Solves subsets of about one size together. Arrays go by subset, variant, family and row."""
+
+    def __init__(
+        self,
+        batch: Batch,
+        families: Sequence[DualFamily],
+        subsets: Sequence[Subset],
+        options: Options,
+        *,
+        as_features: bool,
+    ) -> None:
+        self._began = time.perf_counter()
+        self._batch, self._families, self._subsets = batch, families, subsets
+        self._options, self._kind, self._as_features = options, families[0], as_features
+        self._shape = len(subsets), batch.variants, len(families)
+        self._side = costs.padded(max(len(subset.rows) for subset in subsets))
+        self._stack, self._units = self._formulate()
+
+    def solve(self, limits: StackLimits) -> list[tuple[Fits, list[Member]]]:
+        """For each subset, its fits and the members that were not proved."""
+        stack, tol, began = self._stack, self._options.tol, time.perf_counter()
+        self._run_backend(limits)
+        proof = certify_stack(stack, self._units)
+        # A backend measures its gap against the whole objective, which a few rows may dominate.
+        if (dominated := (proof.gap > tol) & (proof.dominance > 1)).any():
+            stack.tol[:] = np.where(dominated, stack.tol / proof.dominance, np.inf)
+            stack.parent[:] = -1
+            self._run_backend(limits)
+            proof = certify_stack(stack, self._units)
+        ended, count = time.perf_counter(), len(stack.alpha)
+        build, solve = (began - self._began) / count, (ended - began) / count
+        return self._recover(proof, Timings(build, 0.0, solve, build + solve))
+
+    def _formulate(self) -> tuple[DualStack, StackUnits]:
+        y, weights = np.zeros((2, *self._shape[:2], self._side))
+        residual, shift = np.zeros((2, *self._shape))
+        residual[:] = not self._kind.has_margin
+        for at, subset in enumerate(self._subsets):
+            real = at, slice(None), slice(len(subset.rows))
+            weights[real], y[real] = subset.weights, 0.0 if subset.y is None else subset.y
+            if subset.y is None:
+                residual[at] = 0.0
+            elif self._kind.is_regression:  # An intercept takes up any constant in the targets.
+                targets = subset.y[0, subset.weights[0] > 0]
+                centre = np.median(targets) if self._kind.intercept == "free" else 0.0
+                y[real] -= centre
+                residual[at], shift[at] = typical(np.abs(targets - centre)), centre
+        duals = [family.rows(y, weights) for family in self._families]
+        members, width = residual.size, duals[0].target.shape[-1]
+
+        def lines(name: str, length: int = width, kind: type = np.float64) -> np.ndarray:
+            array: np.ndarray = np.empty((*self._shape, length), kind)
+            for at, dual in enumerate(duals):
+                array[:, :, at] = getattr(dual, name)
+            return array.reshape(members, length)
+
+        totals = lines("totals", duals[0].totals.shape[-1])
+        stack = DualStack(
+            self._features() if self._as_features else self._grams(),
+            lines("target"),
+            lines("lower"),
+            lines("upper"),
+            lines("curvature"),
+            lines("group", kind=np.int8),
+            totals,
+            parent=self._parents(),
+            tol=np.full(members, costs.BACKEND_TOL * self._options.tol),
+            alpha=np.zeros((members, width)),
+            values=np.zeros((members, self._side)),
+            levels=np.zeros(totals.shape),
+            steps=np.zeros(members, np.intp),
+            are_features=self._as_features,
+        )
+        self._set_starts(stack)
+        slope = _median_weight(weights) * [float(family.C) for family in self._families]
+        return stack, StackUnits(residual.ravel(), slope.ravel(), shift.ravel())
+
+    def _grams(self) -> Floats:
+        from svmqp.kernels.compiled.stack_loops import gather_blocks
+
+        batch, count = self._batch, len(self._subsets)
+        grams, points = (
+            np.empty((count, self._side, self._side)),
+            np.empty((count, self._side), np.intp),
+        )
+        for subset, own in zip(self._subsets, points, strict=True):
+            own[:] = subset.rows[0]  # The padding has no weight, so any point will do.
+            own[: len(subset.rows)] = subset.rows
+        if batch.gram is not None:
+            gather_blocks(batch.gram, points.astype(np.uint32), grams)
+        else:
+            for own, gram in zip(points, grams, strict=True):
+                batch.matrix.block(own, out=gram)
+        if self._kind.intercept == "penalized":  # It is the weight of a constant feature.
+            grams += 1.0
+        return grams
+
+    def _features(self) -> list[Matrix]:
+        has_constant = self._kind.intercept == "penalized"
+        matrices = (points_of(self._batch, subset).matrix for subset in self._subsets)
+        return [_padded_features(matrix, self._side, has_constant) for matrix in matrices]
+
+    def _parents(self) -> np.ndarray:
+        numbers = np.arange(np.prod(self._shape)).reshape(self._shape)
+        parents = numbers - 1
+        parents[:, :, 0] = -1
+        if self._batch.from_first:
+            parents[:, 1:] = numbers[:, :1]
+        return parents.ravel()
+
+    def _set_starts(self, stack: DualStack) -> None:
+        for at, subset in enumerate(self._subsets):
+            for variant, start in enumerate(subset.starts):
+                if len(start.alpha) != len(subset.rows):
+                    continue
+                member = np.ravel_multi_index((at, variant, 0), self._shape)
+                coefficients = start.alpha * self._signs(subset, variant)
+                if self._kind.has_margin and coefficients.any():
+                    coefficients *= np.abs(stack.totals[member]).sum() / np.abs(coefficients).sum()
+                # In regression each side's bounds keep only the coefficients of its own sign.
+                stack.alpha[member].reshape(-1, self._side)[:, : len(coefficients)] = coefficients
+
+    def _signs(self, subset: Subset, variant: int) -> Floats | float:
+        """What turns ``Solution.alpha`` into coefficients, and back."""
+        return 1.0 if self._kind.is_regression or subset.y is None else subset.y[variant]
+
+    def _run_backend(self, limits: StackLimits) -> None:
+        subsets, variants, families = self._shape
+        per_call = costs.members_per_call(self._stack)
+
+        def solve(offset: int, first: int, stop: int) -> None:
+            members = range((offset + first) * families, (offset + stop) * families)
+            for start in range(0, len(members), per_call):  # Ctrl-C is seen between calls.
+                some = members[start : start + per_call]
+                self._options.backend.solve_stack(self._stack, some, limits)
+
+        if subsets > 1:  # Then the other cores have stacks of their own.
+            solve(0, 0, subsets * variants)
+            return
+        alone = int(self._batch.from_first)
+        solve(0, 0, alone)
+        run_in_slices(partial(solve, alone), variants - alone, max(1, per_call // families))
+
+    def _recover(self, proof: StackProof, timings: Timings) -> list[tuple[Fits, list[Member]]]:
+        coefficients, values, levels = proof.coefficients, proof.values, self._stack.levels
+        intercepts = self._units.shift + levels.sum(axis=1) / max(levels.shape[1], 1)
+        values += intercepts[:, None]
+        if self._kind.intercept == "penalized":
+            intercepts = coefficients.sum(axis=1)
+        is_proved = proof.gap <= self._options.tol
+        if self._kind.has_margin:
+            margins = 0.5 * (levels[:, 0] - levels[:, 1])
+            is_proved &= margins > 0
+            factors = 1 / np.where(is_proved, margins, np.inf)
+            coefficients, values = coefficients * factors[:, None], values * factors[:, None]
+            intercepts *= factors
+        coefficients, values = (each.reshape(*self._shape, -1) for each in (coefficients, values))
+        intercepts, steps = intercepts.reshape(self._shape), self._stack.steps.reshape(self._shape)
+        numbers = np.array([proof.objective, proof.bound, proof.gap]).T.reshape(*self._shape, 3)
+        plan = Plan(Strategy.STACK, "dual", self._options.backend.name, calls=1)
+
+        def report(at: int, member: Member) -> Solution:
+            subset, index = self._subsets[at], (at, *member)
+            objective, bound, gap = numbers[index].tolist()
+            return Solution(
+                Status.OPTIMAL,
+                Certificate(objective, bound, gap, 0.0),
+                coefficients[index][: len(subset.rows)] * self._signs(subset, member[0]),
+                plan.backend,
+                plan.formulation,
+                working_set=False,
+                claim=Stop.SOLVED,
+                iterations=int(steps[index]),
+                timings=timings,
+                predictor=None,
+                plan=plan,
+                backend_error=gap,
+            )
+
+        results: list[tuple[Fits, list[Member]]] = []
+        for at, subset in enumerate(self._subsets):
+            real = at, ..., slice(len(subset.rows))
+            fits = Fits(coefficients[real], intercepts[at], values[real], {}, partial(report, at))
+            results.append((fits, []))
+        for at, variant, family in np.argwhere(~is_proved.reshape(self._shape)).tolist():
+            results[at][1].append((variant, family))
+        return results
+
+
+def _padded_features(matrix: Matrix, side: int, has_constant: bool) -> Matrix:
+    """A copy with empty rows up to ``side``, and perhaps a column of ones."""
+    rows, width = matrix.shape
+    if is_dense(matrix):
+        features = np.zeros((side, width + has_constant))
+        features[:rows, :width], features[:rows, width:] = matrix, 1.0
+        return features
+    ones = sp.csr_array(np.ones((rows, int(has_constant))))
+    features = sp.hstack([matrix, ones], format="csr")
+    features.resize((side, width + has_constant))
+    return features
+
+
+def _median_weight(weights: Floats) -> Floats:
+    """The median of the positive weights along the last axis, which is kept."""
+    positive = np.count_nonzero(weights, axis=-1, keepdims=True)
+    return np.take_along_axis(np.sort(weights, axis=-1), -1 - positive // 2, axis=-1)

@@ -1,0 +1,57 @@
+"""Many duals on a few stored matrices, as plain arrays that compiled code can take."""
+
+from typing import Any, NamedTuple
+
+from svmqp.numerics.arrays import Floats, Indices
+
+STACK_ALIGNMENT = 32
+"""The side of every Gram matrix in a stack is a multiple of this."""
+
+
+class DualStack(NamedTuple):
+    """Each member maximises ``targetᵀα − ½ αᵀ(K + diag(curvature))α`` for ``lower ≤ α ≤ upper``.
+
+    Row i of a member belongs to point ``i % side`` of its Gram matrix. Where there are equalities,
+    the multipliers of each ``group`` of rows add up to its entry of ``totals``. Every array but
+    the first has a line for each member, and the last four are for the backend to fill.
+
+    Attributes:
+        matrices: The Gram matrices, as one array. Members come in equal runs, one for each.
+        parent: An earlier member whose answer is a good start, or −1 to start from ``alpha``.
+        tol: The relative duality gap to reach. A member with an infinite one is left alone.
+        alpha: The multipliers. As a start they need not be feasible.
+        values: ``Kα`` at each point.
+        levels: The multiplier of each equality.
+        steps: The iterations so far.
+        are_features: ``matrices`` is a list of dense or sparse features Z, with K = ZZᵀ. There are
+            then no equalities, and a row that can move has curvature, and bounds of 0 and ±∞.
+    """
+
+    matrices: Any
+    target: Floats
+    lower: Floats
+    upper: Floats
+    curvature: Floats
+    group: Indices
+    totals: Floats
+    parent: Indices
+    tol: Floats
+    alpha: Floats
+    values: Floats
+    levels: Floats
+    steps: Indices
+    are_features: bool
+
+
+class StackLimits(NamedTuple):
+    """How much work each member of a stack may take.
+
+    Attributes:
+        max_iter: Iterations.
+        seconds: What another route would take, in the cost model's terms, and so never measured.
+        spare_seconds: What may be spent beyond ``tol``, on full precision, in the same terms.
+    """
+
+    max_iter: int
+    seconds: float
+    spare_seconds: float
