@@ -9,6 +9,7 @@ from svmqp.formulations import FORMULATIONS
 from svmqp.modelling.families import LOSSES
 
 _DATA = "an svmlight or CSV file, plain, .gz, .bz2 or .xz; - is standard input"
+_KERNEL_SYNONYMS = {"polynomial": "poly", "chi-squared": "chi2", "chisquared": "chi2"}
 
 
 def parse(argv: Sequence[str]) -> Namespace:
@@ -185,13 +186,14 @@ def _model_options(parser: ArgumentParser, kernel: str, searchable: Any = float)
     add(
         "-k",
         "--kernel",
-        type=str.lower,
-        choices=("linear", "poly", "polynomial", "rbf", "precomputed"),
-        help=f"(default: {kernel}, or the one that --gamma or --degree implies)",
+        type=lambda name: _KERNEL_SYNONYMS.get(name.lower().replace("_", "-"), name.lower()),
+        choices=("linear", "poly", "rbf", "laplacian", "matern", "chi2", "precomputed"),
+        help=f"(default: {kernel}, or the one that its options imply)",
     )
     add("-C", "-c", "--C", type=searchable, help="the weight of the loss; inf is hard (default: 1)")
     add("-g", "--gamma", type=searchable, help="the kernel's γ (default: 1 / features)")
     add("--length-scale", type=searchable, help="of matern (default: √(features / 2))")
+    add("--matern-nu", type=float, metavar="NU", help="the smoothness of matern (default: 1.5)")
     add("--degree", type=int, help="the degree of poly (default: 3)")
     add("--coef0", type=float, help="the constant of poly (default: 1)")
     add("--nu", type=float, help="use the ν form of the task (one-class default: 0.5)")

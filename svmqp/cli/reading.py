@@ -210,7 +210,7 @@ def _as_in_training(
         raise InputError(f"the model takes a table with text, and {file} is svmlight data")
     model = replace(model, encoding=None)
     has_serials = source.index_base is not None or X.shape[1] > model.width
-    if isinstance(model.expansion.kernel, Precomputed) and has_serials:
+    if isinstance(model.basis.kernel, Precomputed) and has_serials:
         if source.index_base is None or source.positions is None:
             return model.with_any_width(X[:, 1:])
         X.resize(X.shape[0], max(source.positions) + 2)

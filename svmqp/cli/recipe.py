@@ -14,7 +14,16 @@ from svmqp.cli.labels import as_classes, ranked_pairs
 from svmqp.cli.output import listing
 from svmqp.cli.reading import Data
 from svmqp.errors import InputError
-from svmqp.kernels.definitions import RBF, Kernel, Linear, Polynomial, Precomputed
+from svmqp.kernels.definitions import (
+    RBF,
+    ChiSquared,
+    Kernel,
+    Laplacian,
+    Linear,
+    Matern,
+    Polynomial,
+    Precomputed,
+)
 from svmqp.modelling import families
 from svmqp.modelling.leaves import Points
 from svmqp.modelling.problem import Problem
@@ -25,15 +34,14 @@ from svmqp.storage.model import Standardisation
 _KERNELS: dict[str, Any] = {
     "linear": Linear,
     "poly": Polynomial,
-    "polynomial": Polynomial,
     "rbf": RBF,
+    "laplacian": Laplacian,
+    "matern": Matern,
+    "chi2": ChiSquared,
     "precomputed": Precomputed,
 }
-# For each option, the parameter that it sets.
-_KERNEL_OPTIONS = {"gamma": "gamma", "degree": "degree", "coef0": "coef0"}
-_FAMILY_OPTIONS = {
-    name: name for name in ("C", "nu", "epsilon", "quantile", "loss", "intercept", "class_weight")
-}
+_KERNEL_OPTIONS = ("gamma", "degree", "coef0", "length_scale", "matern_nu")
+_FAMILY_OPTIONS = ("C", "nu", "epsilon", "quantile", "loss", "intercept", "class_weight")
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,6 +163,7 @@ def _kernel(data: Data, arguments: Namespace) -> Kernel:
     implied = {
         "precomputed": data.is_kernel,
         "poly": (arguments.degree, arguments.coef0) != (None, None),
+        "matern": (arguments.length_scale, arguments.matern_nu) != (None, None),
         "rbf": arguments.gamma is not None,
     }
     name = arguments.kernel or next(filter(implied.get, implied), arguments.default_kernel)
@@ -165,12 +174,13 @@ def _kernel(data: Data, arguments: Namespace) -> Kernel:
     return kernel
 
 
-def _given(arguments: Namespace, options: Mapping[str, str], taker: Any) -> dict[str, Any]:
+def _given(arguments: Namespace, options: tuple[str, ...], taker: Any) -> dict[str, Any]:
     """The options that were given, refusing any that would have no effect."""
     given = {}
-    for option, parameter in options.items():
+    for option in options:
         if (value := getattr(arguments, option)) is None:
             continue
+        parameter = option.removeprefix("matern_")
         if parameter not in inspect.signature(taker).parameters:
             what = f"the {taker.__name__} kernel" if isinstance(taker, type) else taker.__name__
             raise InputError(f"--{option} does not apply to {what}".replace("_", "-"))
@@ -190,7 +200,8 @@ def _standardisation(data: Data, kernel: Kernel, is_asked: bool | None) -> Stand
         return None
     # Indicators stay 0 and 1: scaling would give a rare category a huge value.
     numbers = dense(matrix[:, :-indicators]) if indicators else matrix
-    return Standardisation.of(numbers, centre=is_dense(numbers)).widened(indicators)
+    centre = is_dense(numbers) and not isinstance(kernel, ChiSquared)  # It takes no negatives.
+    return Standardisation.of(numbers, centre=centre).widened(indicators)
 
 
 def _class_weight(text: str, y: Any) -> Any:

@@ -20,7 +20,7 @@ from svmqp.cli.output import note
 from svmqp.cli.recipe import Recipe
 from svmqp.errors import InputError
 from svmqp.estimators import SVC, SVR, GridSearchCV, NuSVC, NuSVR
-from svmqp.kernels.definitions import Kernel, Linear, Polynomial
+from svmqp.kernels.definitions import ChiSquared, Kernel, Laplacian, Linear, Polynomial
 from svmqp.numerics.arrays import take_rows
 from svmqp.numerics.validation import as_number
 
@@ -116,12 +116,14 @@ def _values_of_C(recipe: Recipe, arguments: Namespace) -> list[float]:
 def _kernels(recipe: Recipe, arguments: Namespace) -> tuple[str | None, list[Kernel]]:
     """The name of the kernel's width, and a kernel for each value of it, smoothest first."""
     kernel: Any = recipe.kernel
-    if not hasattr(kernel, "gamma"):
+    if (name := next((n for n in ("gamma", "length_scale") if hasattr(kernel, n)), None)) is None:
         return None, [kernel]
-    values = arguments.gamma or [kernel.gamma]
-    if arguments.gamma is None and arguments.search:
-        values = _around(1 / (_typical_exponent(recipe) or 1.0), _STEPS_OF_GAMMA)
-    return "gamma", [replace(kernel, gamma=value) for value in sorted(values)]
+    values = getattr(arguments, name) or [getattr(kernel, name)]
+    if getattr(arguments, name) is None and arguments.search:
+        gammas = _around(1 / (_typical_exponent(recipe) or 1.0), _STEPS_OF_GAMMA)
+        values = gammas if name == "gamma" else [(2 * gamma) ** -0.5 for gamma in gammas]
+    values = sorted(values, reverse=name == "length_scale")
+    return name, [kernel.with_params(**{name: value}) for value in values]
 
 
 def _typical_exponent(recipe: Recipe) -> float:
@@ -130,6 +132,10 @@ def _typical_exponent(recipe: Recipe) -> float:
     mean, variance = moments.mean_, moments.var_
     if isinstance(recipe.kernel, Polynomial):
         return float((variance + mean**2).sum())
+    if isinstance(recipe.kernel, Laplacian):
+        return float(np.sqrt(variance).sum())
+    if isinstance(recipe.kernel, ChiSquared):
+        return float((variance[mean > 0] / mean[mean > 0]).sum())
     return float(variance.sum())
 
 

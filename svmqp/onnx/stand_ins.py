@@ -2,45 +2,111 @@
 
 from dataclasses import replace
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.svm import LinearSVC
 
 from svmqp.kernels.definitions import Linear, Precomputed
 from svmqp.modelling.fitted import FittedFunction, Predictor
-from svmqp.modelling.voting import MulticlassPredictor
+from svmqp.modelling.voting import MulticlassPredictor, Strategy, models_of_classes
 from svmqp.numerics.arrays import dense
 from svmqp.numerics.limits import require_memory
-from svmqp.storage.libsvm_layout import KERNEL_NAMES, Machine, as_machine, cannot_hold
-from svmqp.storage.model import Model, SeveralFunctions
-
-FORMAT = "an ONNX export"
-COLUMNS = "SvmqpColumns"
-"""The alias of functions side by side, which scikit-learn has no SVM for."""
+from svmqp.onnx.functions import FORMAT
+from svmqp.storage.libsvm_layout import KERNEL_NAMES, Machine, as_machine, cannot_hold, obstacle
+from svmqp.storage.model import AnyPredictor, Model, SeveralFunctions
 
 _FLOAT32_BOUNDARY = 2e-6  # Of the intercept: rounding must not push a support vector outside.
-_LARGEST_FILE = 2**31  # Of protobuf.
+_MOST_ENTRIES = 2**31 // 5  # A protobuf file holds 2 GB, and an entry takes five bytes.
 
 
-def stand_in(model: Model, *, is_nested: bool) -> Any:
-    """An object with what the converter that its ``alias`` names will read.
+class Export(NamedTuple):
+    """How a model becomes a graph.
 
-    A binary ``LinearSVC`` has one column of scores, but an estimator around it expects two.
+    Attributes:
+        functions: What standard operators must compute first, if the stand-in cannot.
+        stand_in: What the converter that its ``alias`` names will read. It takes the features, or
+            else the values of ``functions``. None if those values are the result.
     """
-    predictor = model.predictor
+
+    functions: list[Predictor]
+    stand_in: Any
+
+
+def plan_export(model: Model, *, is_nested: bool) -> Export:
+    """The parts of a model's graph, or an error that names what it cannot hold."""
+    predictor, basis = model.predictor, model.basis
     if model.break_ties:
         raise cannot_hold(FORMAT, "break_ties=True")
-    classes = None if predictor.classes is None else _as_labels(predictor.classes)
-    is_pair = classes is not None and len(classes) == 2
-    if not (is_pair and is_nested) and (functions := _columns(model)) is not None:
-        if classes is not None and all(_is_weights(function) for function in functions):
-            return _linear_classifier(functions, classes)
-        columns = [_one_function(Predictor(function)) for function in functions]
-        return SimpleNamespace(alias=COLUMNS, columns=columns, classes_=classes)
-    if classes is None:
-        assert isinstance(predictor, Predictor)
+    if isinstance(basis.kernel, Precomputed):
+        raise cannot_hold(FORMAT, "a precomputed kernel")
+    if basis.points is not None:
+        _require_room(basis.points.shape[0] * basis.points.shape[1])
+    if obstacle(predictor) is None or _is_linear_classifier(predictor):
+        return Export([], _stand_in(model, is_nested))
+    functions = _functions(predictor)
+    if (reading := _reading(predictor)) is None:
+        return Export(functions, None)
+    return Export(functions, _stand_in(replace(model, predictor=reading), is_nested))
+
+
+def _functions(predictor: AnyPredictor) -> list[Predictor]:
+    if isinstance(predictor, Predictor):
+        return [predictor]
+    if isinstance(predictor, SeveralFunctions):
+        each = predictor.functions.values()
+        if len({(f.width, f.columns) for f in each}) > 1 or Precomputed() in [
+            f.kernel for f in each
+        ]:
+            raise cannot_hold(FORMAT, "several functions of different features")
+        return list(map(Predictor, each))
+    coefficients = predictor.coefficients.T
+    if predictor.counts is not None:
+        _require_room(len(coefficients) * len(predictor.intercepts))
+        pairs = models_of_classes(len(predictor.classes)).repeat(predictor.counts, axis=0)
+        coefficients = np.zeros((len(pairs), len(predictor.intercepts)))
+        np.put_along_axis(coefficients, pairs, predictor.coefficients.T, axis=1)
+    parts = predictor.kernel, coefficients, predictor.intercepts, predictor.points
+    return [Predictor(FittedFunction(*parts))]
+
+
+def _reading(predictor: AnyPredictor) -> AnyPredictor | None:
+    """The linear model that predicts from the functions' values as ``predictor`` does."""
+    if isinstance(predictor, Predictor) and predictor.output in ("inliers", "sphere"):
+        allowance = 2 * _FLOAT32_BOUNDARY * abs(predictor.function.intercept)
+        return Predictor(FittedFunction(Linear(), np.ones(1), allowance), "inliers")
+    if (classes := predictor.classes) is None:
+        return None
+    strategy: Strategy
+    if isinstance(predictor, SeveralFunctions):
+        strategy, models = "ovr", len(classes)
+    elif isinstance(predictor, MulticlassPredictor) and len(classes) > 2:
+        strategy, models = predictor.strategy, len(predictor.intercepts)
+    else:
+        strategy, models = "ovo", 1
+    _require_room(models * models)
+    return MulticlassPredictor(
+        Linear(), classes, strategy, models, np.zeros(models), np.eye(models)
+    )
+
+
+def _is_linear_classifier(predictor: AnyPredictor) -> bool:
+    is_ovr = isinstance(predictor, MulticlassPredictor) and predictor.strategy == "ovr"
+    return is_ovr and getattr(predictor, "points", None) is None
+
+
+def _stand_in(model: Model, is_nested: bool) -> Any:
+    predictor: Any = model.predictor
+    if predictor.classes is None:
         return _one_function(predictor)
+    classes = _as_labels(predictor.classes)
+    # A binary LinearSVC has one column of scores, but an estimator around it expects two.
+    wants_two = len(classes) == 2 and (is_nested or model.sigmoids is not None)
+    if _is_linear_classifier(predictor) and not wants_two:
+        linear = LinearSVC()  # Its converter asks for the class.
+        linear.alias, linear.classes_ = "SklearnLinearSVC", classes
+        linear.coef_, linear.intercept_ = predictor.coefficients, predictor.intercepts
+        return linear
     machine = as_machine(predictor, FORMAT)
     # With more than two classes, scikit-learn's values are positive for the first of a pair.
     sign, sigmoids = 1.0 if len(classes) == 2 else -1.0, model.sigmoids
@@ -56,47 +122,11 @@ def stand_in(model: Model, *, is_nested: bool) -> Any:
     )
 
 
-def _columns(model: Model) -> list[FittedFunction] | None:
-    """The functions of a model that has one for each class or output, and no votes."""
-    predictor = model.predictor
-    if isinstance(predictor, SeveralFunctions):
-        if len({function.width for function in predictor.functions.values()}) > 1:
-            raise cannot_hold(FORMAT, "several functions of different features")
-        return [each for function in predictor.functions.values() for each in _outputs(function)]
-    if isinstance(predictor, Predictor):
-        return _outputs(predictor.function) if predictor.function.coefficients.ndim > 1 else None
-    assert isinstance(predictor, MulticlassPredictor)
-    is_pair = len(predictor.classes) == 2 and (predictor.points is not None or model.sigmoids)
-    if predictor.strategy == "ovo" or is_pair:
-        return None
-    rows = zip(predictor.coefficients, predictor.intercepts.tolist(), strict=True)
-    return [FittedFunction(predictor.kernel, *row, predictor.points) for row in rows]
-
-
-def _outputs(function: FittedFunction) -> list[FittedFunction]:
-    if function.coefficients.ndim == 1:
-        return [function]
-    each = zip(function.coefficients.T, function.intercept.tolist(), strict=True)
-    return [replace(function, coefficients=own, intercept=intercept) for own, intercept in each]
-
-
-def _is_weights(function: FittedFunction) -> bool:
-    return isinstance(function.kernel, Linear) and function.points is None
-
-
-def _linear_classifier(functions: list[FittedFunction], classes: Any) -> Any:
-    linear = LinearSVC()  # Its converter asks for the class.
-    linear.alias, linear.classes_ = "SklearnLinearSVC", classes
-    linear.coef_ = np.array([function.coefficients for function in functions])
-    linear.intercept_ = np.array([function.b for function in functions])
-    return linear
-
-
 def _one_function(predictor: Predictor) -> Any:
     machine = as_machine(predictor, FORMAT, _FLOAT32_BOUNDARY)
     if predictor.output == "inliers":
         return _kernel_machine(machine, alias="SklearnOneClassSVM", intercept_=machine.intercepts)
-    if _is_weights(predictor.function):
+    if predictor.function.points is None:
         weights = predictor.function.coefficients
         return SimpleNamespace(
             alias="SklearnLinearSVR", coef_=weights, intercept_=machine.intercepts
@@ -106,13 +136,7 @@ def _one_function(predictor: Predictor) -> Any:
 
 def _kernel_machine(machine: Machine, **attributes: Any) -> Any:
     kernel, vectors, coefficients = machine.kernel, machine.vectors, machine.coefficients
-    if isinstance(kernel, Precomputed):
-        raise cannot_hold(FORMAT, "a precomputed kernel")
-    entries = vectors.shape[0] * vectors.shape[1]
-    if 5 * entries > _LARGEST_FILE:
-        raise cannot_hold(FORMAT, f"{entries:,} entries of support vectors, which it stores dense")
-    require_memory(50 * entries, "the support vectors in ONNX, which stores them dense")
-    if not entries:  # Without any, a runtime would take the coefficients for weights.
+    if not vectors.shape[0]:  # Without any, a runtime would take the coefficients for weights.
         vectors, coefficients = np.zeros((1, vectors.shape[1])), np.zeros((len(coefficients), 1))
     return SimpleNamespace(
         kernel=KERNEL_NAMES[type(kernel)].replace("polynomial", "poly"),
@@ -124,6 +148,12 @@ def _kernel_machine(machine: Machine, **attributes: Any) -> Any:
         dual_coef_=coefficients,
         **attributes,
     )
+
+
+def _require_room(entries: int) -> None:
+    if entries > _MOST_ENTRIES:
+        raise cannot_hold(FORMAT, f"a matrix of {entries:,} entries, which it stores dense")
+    require_memory(50 * entries, "the model in ONNX, which stores it dense")
 
 
 def _as_labels(classes: Any) -> Any:

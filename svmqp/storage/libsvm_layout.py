@@ -10,7 +10,7 @@ from svmqp.kernels.definitions import RBF, Kernel, Linear, Polynomial, Precomput
 from svmqp.modelling.fitted import FittedFunction, Predictor
 from svmqp.modelling.voting import MulticlassPredictor
 from svmqp.numerics.arrays import Floats, Indices, Matrix, take_rows
-from svmqp.storage.model import AnyPredictor
+from svmqp.storage.model import AnyPredictor, SeveralFunctions
 
 KERNEL_NAMES: dict[type[Kernel], str] = {
     Linear: "linear",
@@ -44,18 +44,11 @@ def as_machine(predictor: AnyPredictor, format: str, boundary: float = 1e-9) -> 
     Other programs put a row on a one-class boundary outside it, or on either side. So the
     intercept grows by the share ``boundary``, which keeps such a row an inlier.
     """
+    if (what := obstacle(predictor)) is not None:
+        raise cannot_hold(format, what)
     if isinstance(predictor, MulticlassPredictor):
-        if predictor.strategy == "ovr" and len(predictor.classes) > 2:
-            raise cannot_hold(format, "a one-vs-rest model")
-        _require_kernel(predictor.kernel, format)
         return _of_classes(predictor)
-    if not isinstance(predictor, Predictor):
-        raise cannot_hold(format, "several functions")
-    if predictor.function.coefficients.ndim > 1:
-        raise cannot_hold(format, "a function with several outputs")
-    if predictor.output == "sphere":
-        raise cannot_hold(format, "an SVDD model")
-    _require_kernel(predictor.function.kernel, format)
+    assert isinstance(predictor, Predictor)
     vectors, coefficients = _terms(predictor.function)
     intercept = predictor.function.b
     if predictor.output == "classes":
@@ -72,11 +65,21 @@ def cannot_hold(format: str, what: str) -> InputError:
     return InputError(f"{format} cannot hold {what}")
 
 
-def _require_kernel(kernel: Any, format: str) -> None:
+def obstacle(predictor: AnyPredictor) -> str | None:
+    """What keeps a predictor from having this layout, or None."""
+    if isinstance(predictor, SeveralFunctions):
+        return "several functions"
+    if isinstance(predictor, MulticlassPredictor):
+        if predictor.strategy == "ovr" and len(predictor.classes) > 2:
+            return "a one-vs-rest model"
+    elif predictor.function.coefficients.ndim > 1:
+        return "a function with several outputs"
+    elif predictor.output == "sphere":
+        return "an SVDD model"
+    kernel = predictor.function.kernel if isinstance(predictor, Predictor) else predictor.kernel
     if type(kernel) not in KERNEL_NAMES:
-        raise cannot_hold(format, f"the kernel {kernel!r}")
-    if np.ndim(getattr(kernel, "gamma", 0)):
-        raise cannot_hold(format, "a kernel with a gamma for each feature")
+        return f"the kernel {kernel!r}"
+    return "a gamma for each feature" if np.ndim(getattr(kernel, "gamma", 0)) else None
 
 
 def _terms(function: FittedFunction) -> tuple[Matrix, Floats]:

@@ -171,7 +171,7 @@ class Model:
         return self.predictor.output
 
     @property
-    def expansion(self) -> FittedFunction | MulticlassPredictor:
+    def basis(self) -> FittedFunction | MulticlassPredictor:
         """The kernel, support vectors and coefficients; of several functions, the first one's."""
         if isinstance(self.predictor, SeveralFunctions):
             return next(iter(self.predictor.functions.values()))
@@ -180,12 +180,12 @@ class Model:
     @property
     def width(self) -> int:
         """The number of columns that it takes."""
-        return int((self.encoding or self.expansion).width)
+        return int((self.encoding or self.basis).width)
 
     @property
     def columns(self) -> tuple[str, ...] | None:
         """The columns' names, if they had any."""
-        return self.expansion.columns if self.encoding is None else self.encoding.names
+        return self.basis.columns if self.encoding is None else self.encoding.names
 
     @property
     def encodes(self) -> bool:
@@ -225,17 +225,17 @@ class Model:
         width, model = self.width, replace(self, source=replace(self.source, open_width=False))
         if matrix.shape[1] <= width:
             return model, _widened(matrix, width - matrix.shape[1])
-        extra, expansion = sp.csr_array(matrix[:, width:]), self.expansion
+        extra, basis = sp.csr_array(matrix[:, width:]), self.basis
         used = np.unique(extra.indices)
-        if expansion.points is None or not len(used):  # Weights and given kernels ignore them.
+        if basis.points is None or not len(used):  # Weights and given kernels ignore them.
             return model, matrix[:, :width]
-        points = _widened(expansion.points, len(used))
+        points = _widened(basis.points, len(used))
         predictor: Predictor | MulticlassPredictor
-        if isinstance(expansion, MulticlassPredictor):
-            predictor = replace(expansion, points=points, width=points.shape[1])
+        if isinstance(basis, MulticlassPredictor):
+            predictor = replace(basis, points=points, width=points.shape[1])
         else:
-            centre = _widened(expansion.centre, len(used))
-            function = replace(expansion, points=points, centre=centre)
+            centre = _widened(basis.centre, len(used))
+            function = replace(basis, points=points, centre=centre)
             predictor = Predictor(function, self.output, self.predictor.classes)
         scaling = self.standardisation and self.standardisation.widened(len(used))
         model = replace(model, predictor=predictor, standardisation=scaling)
@@ -261,7 +261,7 @@ class Model:
 
     def __repr__(self) -> str:
         classes = "" if self.classes is None else f", {len(self.classes):,} classes"
-        what = f"{len(self.functions)} functions" if self.functions else self.expansion.kernel
+        what = f"{len(self.functions)} functions" if self.functions else self.basis.kernel
         return f"<Model {self.status}: {what}, {self.width:,} features{classes}>"
 
 

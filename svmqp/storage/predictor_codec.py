@@ -1,14 +1,13 @@
 """Fitted functions as part of a model file, and back again with every size checked."""
 
-from dataclasses import asdict
 from typing import Any, get_args
 
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.errors import InputError
 from svmqp.files.archive import Archive, require_fit
-from svmqp.kernels.definitions import RBF, Kernel, Linear, Polynomial, Precomputed
+from svmqp.kernels.definitions import Kernel, Linear, Precomputed
+from svmqp.kernels.storage import kernel_from_json, kernel_to_json
 from svmqp.modelling.fitted import FittedFunction, Output, Predictor
 from svmqp.modelling.voting import MulticlassPredictor, Strategy
 from svmqp.numerics.arrays import Matrix, is_dense
@@ -20,19 +19,12 @@ from svmqp.storage.model import AnyPredictor, SeveralFunctions
 Contents = tuple[dict[str, Any], dict[str, Any]]
 """Entries of the header, and arrays by name. An array that is None is left out."""
 
-_KERNELS: dict[str, Any] = {
-    "linear": Linear,
-    "polynomial": Polynomial,
-    "rbf": RBF,
-    "precomputed": Precomputed,
-}
-
 
 def predictor_contents(predictor: AnyPredictor) -> Contents:
     """What a file holds of a predictor."""
     classes = None if predictor.classes is None else labels_to_json(predictor.classes)
     if isinstance(predictor, MulticlassPredictor):
-        header, arrays = _expansion_contents(predictor)
+        header, arrays = _basis_contents(predictor)
         header |= {"output": "classes", "strategy": predictor.strategy}
         arrays |= {"intercepts": predictor.intercepts, "counts": predictor.counts}
         arrays["kernel_columns"] = predictor.support
@@ -69,30 +61,20 @@ def read_predictor(archive: Archive) -> AnyPredictor:
     return Predictor(_read_function(archive), output, classes)
 
 
-def _kernel_to_json(kernel: Any) -> dict[str, Any]:
-    for name, kind in _KERNELS.items():
-        if type(kernel) is kind:
-            return {"name": name, **asdict(kernel)}
-    raise InputError(
-        f"the callable kernel {kernel!r} cannot be saved, because a model file holds no code; "
-        "use Linear, Polynomial, RBF or Precomputed, or pickle the solution"
-    )
-
-
 def _function_contents(function: FittedFunction) -> Contents:
-    header, arrays = _expansion_contents(function)
+    header, arrays = _basis_contents(function)
     header["intercept"] = np.asarray(function.intercept).tolist()
     return header, arrays | {"centre": function.centre}
 
 
-def _expansion_contents(expansion: FittedFunction | MulticlassPredictor) -> Contents:
+def _basis_contents(basis: FittedFunction | MulticlassPredictor) -> Contents:
     header = {
-        "kernel": _kernel_to_json(expansion.kernel),
-        "width": int(expansion.width),
-        "columns": expansion.columns,
+        "kernel": kernel_to_json(basis.kernel),
+        "width": int(basis.width),
+        "columns": basis.columns,
     }
-    arrays: dict[str, Any] = {"coefficients": expansion.coefficients}
-    if (points := expansion.points) is None or is_dense(points):
+    arrays: dict[str, Any] = {"coefficients": basis.coefficients}
+    if (points := basis.points) is None or is_dense(points):
         return header, arrays | {"points": points}
     parts = ("data", "indices", "indptr")
     return header, arrays | {f"points_{part}": getattr(points, part) for part in parts}
@@ -102,12 +84,13 @@ def _read_basis(archive: Archive) -> tuple[Kernel, int, Matrix | None, Any]:
     """The kernel, the number of features, the support vectors and the features' names."""
     header = archive.header
     require_width(width := as_count(header["width"], "width"), "the model")
-    settings = dict(header["kernel"])
-    kernel = _KERNELS[settings.pop("name")](**settings)
+    kernel = kernel_from_json(header["kernel"])
     columns = None if header["columns"] is None else tuple(map(str, header["columns"]))
     require_fit(columns is None or len(columns) == width, "the number of names")
     points = _read_points(archive, width)
     require_fit(points is not None or isinstance(kernel, Linear | Precomputed), "the kernel")
+    if points is not None and points.shape[0]:
+        kernel = kernel.for_data(points)  # Its columns and weights must fit them.
     return kernel, width, points, columns
 
 

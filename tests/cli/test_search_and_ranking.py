@@ -35,11 +35,14 @@ def test_a_search_scores_as_scikit_learn_does(run, options, peer):
     np.testing.assert_allclose(sq.load("model").predict(X), peer.predict(X), atol=1e-4)
 
 
-def test_the_usual_grid_follows_the_scale_of_the_data(run):
+@pytest.mark.parametrize("kernel", ["rbf", "matern"])
+def test_the_usual_grid_follows_the_scale_of_the_data(run, kernel):
     X, y = datasets.make_circles(60, noise=0.05, factor=0.5, random_state=0)
     dump(1000 * X, y)
     assert run("train data model --folds 3 --json").json["search"]["score"] < 0.7
-    assert "accuracy 1, the best of 42" in run("train data model --search --folds 3").out
+    assert (
+        "accuracy 1, the best of 42" in run(f"train data model -k {kernel} --search --folds 3").out
+    )
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import csv
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -6,6 +7,8 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 from sklearn import datasets, metrics, svm
+from sklearn.gaussian_process.kernels import Matern
+from sklearn.metrics import pairwise
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -45,6 +48,22 @@ def test_decision_values_are_libsvms(run, options, peer):
     peer.set_params(tol=1e-9).fit(X, y)
     expected = peer.predict(X) if "regression" in options else peer.decision_function(X)
     np.testing.assert_allclose(values, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("options", "kernel"),
+    [
+        ("-k laplacian", partial(pairwise.laplacian_kernel, gamma=0.25)),
+        ("-k chi-squared -g 0.5", partial(pairwise.chi2_kernel, gamma=0.5)),
+        ("--length-scale 2 --matern-nu 2.5", Matern(2, nu=2.5)),
+    ],
+)
+def test_other_kernels_are_scikit_learns(run, options, kernel):
+    X, y = (part[::2] for part in datasets.load_iris(return_X_y=True))
+    dump(X := X.copy(), y, "data")
+    run(f"train data model {options}")
+    expected = svm.SVC(kernel=kernel, tol=1e-9).fit(X, y).decision_function(X)
+    np.testing.assert_allclose(sq.load("model").decision_function(X), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
@@ -106,7 +125,14 @@ def test_svmlight_columns_follow_the_training_base_and_width(run):
 
 
 @pytest.mark.parametrize(
-    "options", ["-g 0.1", "-k linear", "--degree 2 -g 0.01", "--task svdd -g 0.1", "--scale -g 1"]
+    "options",
+    [
+        "-g 0.1",
+        "-k linear",
+        "--degree 2 -g 0.01",
+        "--task svdd -g 0.1",
+        "--scale -k laplacian -g 1",
+    ],
 )
 @pytest.mark.parametrize("classes", [2, 3])
 def test_features_that_training_never_saw_were_zero_there(run, options, classes):

@@ -140,6 +140,8 @@ def test_a_solution_far_from_the_origin(file, kernel):
         (lambda: sq.solve(sq.classification(X, TWO / 2)), "the label 2.5"),
         (lambda: SVC().fit(X, TWO * 2**31), "32-bit"),
         (lambda: SVC(break_ties=True).fit(X, MANY), "break_ties"),
+        (lambda: SVC(kernel=sq.Laplacian(1)).fit(X, TWO), "Laplacian"),
+        (lambda: SVR(kernel=sq.RBF([1, 2, 3, 4, 5])).fit(X, TWO), "a gamma for each feature"),
         (lambda: LinearSVC().fit(X, MANY), "one-vs-rest"),
         (lambda: sq.solve(sq.svdd(X, 0.1)), "SVDD"),
         (lambda: SVC(kernel=lambda A, B: A @ B.T).fit(X, TWO), "the kernel"),

@@ -30,6 +30,7 @@ Y = np.where(X[:, 0] * X[:, 1] + X[:, 0] > 0, "up", "down")
 THREE = np.digitize(X[:, 0] + X[:, 1], [-1, 1])
 WIDE = sp.hstack([sp.csr_array(X), sp.csr_array((40, 9000))], format="csr")
 RBF = sq.RBF(gamma=0.5)
+COMBINED = 2 * sq.Matern([1, 2, 3], np.inf) + sq.Laplacian(1).on([0, 1]) * sq.ChiSquared(1).on([2])
 
 
 def hand_written():
@@ -43,6 +44,7 @@ PROBLEMS = {
     "sparse": (lambda: sq.classification(WIDE, Y, kernel=RBF), WIDE),
     "precomputed": (lambda: sq.classification(RBF(X, X), Y, kernel=sq.Precomputed()), RBF(NEW, X)),
     "polynomial": (lambda: sq.regression(X / 50, X[:, 0], kernel=sq.Polynomial(2, 3, 4)), NEW),
+    "combined": (lambda: sq.classification(X, Y, kernel=COMBINED), NEW),
     "no support": (lambda: sq.regression(X, X[:, 0], epsilon=9, kernel=RBF), NEW),
     "nu": (lambda: sq.nu_classification(X, Y, 0.4, kernel=RBF), NEW),
     "one class": (lambda: sq.one_class(X, kernel=RBF), NEW),

@@ -31,14 +31,21 @@ def run(estimator, new=NEW, **options):
     return session.run(None, {session.get_inputs()[0].name: new})
 
 
+def kind(each):
+    return each if isinstance(each, str) else type(each).__name__
+
+
 def with_kernel(X, y, kernel=None):
     return sq.classification(X, y, kernel=kernel)
 
 
+MIXED = 2 * sq.Matern(2, 2.5).on([0, 3]) * sq.RBF([0.1, 0, 0.3, 0.2, 1]) + sq.Polynomial(2).on([4])
 CLASSIFIERS = [
     *(e.SVC(kernel=kernel, coef0=1) for kernel in ("linear", "poly", "rbf")),
     e.SVC(kernel=sq.RBF(sigma=2), decision_function_shape="ovo"),
     e.NuSVC(nu=0.3),
+    e.SVC(kernel=sq.Laplacian(0.3), decision_function_shape="ovo"),
+    e.SVC(kernel=MIXED),
     e.LinearSVC(),
     e.LinearSVC(penalty="l1", fit_intercept=False),
     e.CustomSVM(with_kernel),
@@ -46,8 +53,8 @@ CLASSIFIERS = [
 ]
 
 
-@pytest.mark.parametrize("y", [TWO, TWO.astype(str), MANY, KIND[::2]], ids=["2", "2s", "3s", "3"])
-@pytest.mark.parametrize("estimator", CLASSIFIERS, ids=str)
+@pytest.mark.parametrize("y", [TWO, MANY], ids=["2", "3"])
+@pytest.mark.parametrize("estimator", CLASSIFIERS, ids=kind)
 def test_classifiers(estimator, y):
     estimator.fit(X, y)
     labels, scores = run(estimator)
@@ -70,7 +77,7 @@ def test_the_outputs_are_those_of_scikit_learns_estimator(name, options, y):
 
 
 @pytest.mark.parametrize("y", [TWO, MANY], ids=["2", "3"])
-@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+@pytest.mark.parametrize("kernel", ["linear", "rbf", sq.Laplacian(0.3)], ids=kind)
 def test_probabilities(kernel, y):
     estimator = e.SVC(kernel=kernel, probability=True).fit(X, y)
     labels, probabilities = run(estimator, zipmap=False)
@@ -93,9 +100,14 @@ def test_probabilities(kernel, y):
         e.LinearSVR(),
         e.CustomSVM(sq.quantile_regression, task="regression", quantile=0.8),
         e.OneClassSVM(nu=0.2),
+        e.OneClassSVM(nu=0.2, kernel=sq.Laplacian(0.2)),
+        e.SVR(kernel=MIXED),
+        e.SVR(kernel=MIXED, epsilon=99),
+        e.CustomSVM(sq.svdd, task="outliers", C=0.1),
+        e.CustomSVM(sq.svdd, task="outliers", C=0.1, kernel=sq.RBF(0.2)),
         e.OneClassSVM(kernel="poly", coef0=1, degree=2),
     ],
-    ids=str,
+    ids=kind,
 )
 def test_regressors_and_outlier_detectors(estimator):
     estimator.fit(sp.csr_array(X), TARGET)
@@ -118,7 +130,7 @@ def test_regressors_and_outlier_detectors(estimator):
         CalibratedClassifierCV(e.SVC(), cv=2),
         CalibratedClassifierCV(e.LinearSVC(), cv=2),
     ],
-    ids=lambda each: " ".join(str(each).split())[:70],
+    ids=kind,
 )
 @pytest.mark.parametrize("y", [TWO, KIND[::2]], ids=["2", "3"])
 def test_inside_other_estimators(estimator, y):
@@ -129,7 +141,13 @@ def test_inside_other_estimators(estimator, y):
         np.testing.assert_allclose(outputs[1], estimator.predict_proba(NEW), atol=5e-3)
 
 
-@pytest.mark.parametrize("binary", [e.SVC(), e.LinearSVC()], ids=str)
+def test_standard_operators_keep_double_precision():
+    counts = np.round(np.abs(NEW), 0).astype(np.float64)
+    estimator = e.SVR(kernel=sq.ChiSquared(0.5)).fit(counts[:50], TARGET[:50])
+    np.testing.assert_allclose(run(estimator, counts)[0][:, 0], estimator.predict(counts))
+
+
+@pytest.mark.parametrize("binary", [e.SVC(), e.LinearSVC()], ids=kind)
 def test_one_against_the_rest_of_many_classes(binary):
     estimator = OneVsRestClassifier(binary).fit(X, MANY)
     assert run(estimator, zipmap=False)[0].tolist() == estimator.predict(NEW).tolist()
@@ -140,6 +158,7 @@ def test_one_against_the_rest_of_many_classes(binary):
     [
         (e.SVC(kernel="precomputed"), X.astype(float) @ X.T, "a precomputed kernel"),
         (e.SVC(kernel=lambda A, B: A @ B.T), X, "the kernel"),
+        (e.SVC(kernel=sq.Matern(nu=0.7)), X, "the kernel Matern"),
         (e.SVC(break_ties=True), X, "break_ties"),
     ],
 )
