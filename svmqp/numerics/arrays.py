@@ -23,6 +23,7 @@ Matrix: TypeAlias = Any
 EPSILON = float(np.finfo(np.float64).eps)
 _UNTHREADED_ENTRIES = 9000
 _ALWAYS_DENSE_ENTRIES = 1 << 16
+_BLAS_SPEED_UP = 30  # Of a matrix product, for each entry, over SciPy's sparse one.
 
 
 def is_dense(matrix: Matrix) -> bool:
@@ -77,9 +78,14 @@ def inner_products(left: Matrix, right: Matrix) -> Floats:
     return np.ascontiguousarray(dense(left @ right.T))
 
 
+def multiplies_faster_dense(matrix: Matrix) -> bool:
+    """Whether a sparse matrix has so many entries that BLAS beats visiting only those."""
+    return bool(matrix.shape[0] * matrix.shape[1] < _BLAS_SPEED_UP * matrix.size)
+
+
 def weighted_gram(matrix: Matrix, weights: Floats) -> Floats:
     """``matrix.T @ diag(weights) @ matrix``, of which only the lower triangle may be filled."""
-    if not is_dense(matrix) and matrix.shape[0] * matrix.shape[1] < 30 * matrix.size:
+    if not is_dense(matrix) and multiplies_faster_dense(matrix):
         matrix = dense(matrix)
     if is_dense(matrix) and matrix.size > 1000 and weights.min() >= 0:
         gram: Floats = blas.dsyrk(1.0, scale_rows(matrix, np.sqrt(weights)).T).T

@@ -28,15 +28,13 @@ _FLOAT64_ROUNDING = 1e-11  # What float64 arithmetic may leave in an entry that 
 _SHORTEST_ROW = 1e-3  # Of a typical diagonal entry. Shorter rows carry the others' rounding.
 
 
-def cholesky_solver(matrix: Floats, diagonal: Floats) -> Solver:
-    """Factor ``matrix + diag(diagonal)`` from its lower triangle, for Newton directions.
+def damped_cholesky(matrix: Floats, diagonal: Floats) -> Floats:
+    """The upper Cholesky factor of ``matrix + diag(diagonal)``, from its lower triangle.
 
     A matrix that is singular to working precision is damped until it factors. That shortens
-    the step in its null space, and does not move the point that the steps converge to.
+    a Newton step in its null space, and does not move the point that the steps converge to.
     """
     size = len(diagonal)
-    if size == 0:
-        return lambda rhs: rhs
     total = matrix.diagonal() + diagonal
     total[total <= 0] = 1.0
     for damping in (1e-15, 1e-13, 1e-11, 1e-8, 1e-4):
@@ -44,9 +42,15 @@ def cholesky_solver(matrix: Floats, diagonal: Floats) -> Solver:
         work.ravel()[:: size + 1] = total * (1 + damping)
         factor, failure = lapack.dpotrf(work.T, lower=0, overwrite_a=1, clean=0)
         if not failure:
-            break
-    else:
-        raise ArithmeticError("the Newton system is not positive semidefinite")
+            return np.asarray(factor)
+    raise ArithmeticError("the Newton system is not positive semidefinite")
+
+
+def cholesky_solver(matrix: Floats, diagonal: Floats) -> Solver:
+    """A solver for Newton directions, by ``damped_cholesky``."""
+    if len(diagonal) == 0:
+        return lambda rhs: rhs
+    factor = damped_cholesky(matrix, diagonal)
 
     def solve(rhs: Floats) -> Floats:
         solution: Floats

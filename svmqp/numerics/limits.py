@@ -82,9 +82,15 @@ def _read(file: Path) -> str:
         return ""
 
 
+def fits_in_memory(size: float) -> bool:
+    """Whether ``size`` more bytes do."""
+    return size <= _ALWAYS_FITS or size <= available_memory()
+
+
 def require_memory(size: float, what: str, advice: str = "") -> None:
     """Raise ``TooLargeError`` unless ``size`` more bytes fit in memory."""
-    if size > _ALWAYS_FITS and size > (room := available_memory()):
+    if not fits_in_memory(size):
+        room = available_memory()
         raise TooLargeError(
             f"{what} needs about {size / 1e9:,.1f} GB of memory, and {room / 1e9:,.1f} GB is free"
             + (f"; {advice}" if advice else "")

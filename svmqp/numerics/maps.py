@@ -12,6 +12,10 @@ from svmqp.numerics.arrays import (
     Matrix,
     better_dense,
     compacted,
+    dense,
+    inner_products,
+    is_dense,
+    multiplies_faster_dense,
     scale_rows,
     take_rows,
 )
@@ -160,6 +164,13 @@ class Combinations(LinearMap):
         return np.asarray(self._matrix.T @ vector)
 
     def compose(self, matrix: Matrix) -> Matrix:
+        # The map as an array is then no larger than the product.
+        if (
+            is_dense(matrix)
+            and matrix.shape[1] >= self.width
+            and multiplies_faster_dense(self._matrix)
+        ):
+            return inner_products(dense(self._matrix), matrix.T)
         return self._matrix @ matrix
 
     def scaled(self, factors: Floats | float) -> "Combinations":

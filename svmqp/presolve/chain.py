@@ -16,9 +16,11 @@ class Step(ABC):
 
     Attributes:
         rows: The rows of ``source`` that the new rows stand for; None if they are the same.
+        keeps_values: Whether the functions and weights add to those rows what they did before.
     """
 
     name: ClassVar[str]
+    keeps_values: ClassVar[bool] = True
 
     def __init__(self, form: RowForm) -> None:
         self.source = self.form = form
@@ -60,6 +62,11 @@ class Presolved:
         return Presolved(
             self.original, self.original_units, step.form, step.units(self.units), steps
         )
+
+    @property
+    def keeps_values(self) -> bool:
+        """Whether every step does."""
+        return all(step.keeps_values for step in self.steps)
 
     def apply(self, point: Point) -> Point:
         """A point of the original problem as one of the last."""

@@ -1,4 +1,4 @@
-"""Take the constant part out of a kernel that is nearly constant."""
+"""Kernels as explicit features: centred if nearly constant, or factored under many rows."""
 
 from dataclasses import replace
 
@@ -7,7 +7,9 @@ import numpy as np
 from svmqp.numerics.arrays import dense
 from svmqp.presolve.chain import Step
 from svmqp.rows.design import Columns, Design
+from svmqp.rows.features import FeatureDesign, features_of
 from svmqp.rows.form import Point, RowForm
+from svmqp.rows.units import Units
 
 
 class CentreFeatures(Step):
@@ -38,3 +40,32 @@ class CentreFeatures(Step):
         weights, x = point.x[: self._count], point.x[self._count :].copy()
         x[self.source.penalised :] -= self._means @ weights
         return Point(point.alpha, x)
+
+
+class FactorKernels(Step):
+    """Each kernel as a product of its rows and its factor, which makes the problem linear."""
+
+    name, keeps_values = "factor the kernels", False
+
+    def __init__(self, form: RowForm) -> None:
+        super().__init__(form)
+        features = features_of(form.kernels, [np.zeros(len(b.points)) for b in form.kernels])
+        ranks = [each.factor.rank for each in features]
+        weights, self._count = np.repeat([b.weight for b in form.kernels], ranks), sum(ranks)
+        self.form = replace(
+            form,
+            design=FeatureDesign(features, form.design),
+            penalty=np.append(weights, form.penalty),
+            cost=np.append(np.zeros(self._count), form.cost),
+            kernels=(),
+        )
+
+    def apply(self, point: Point) -> Point:
+        weights = self.form.weights_for(point.alpha)[: self._count]
+        return Point(point.alpha, np.append(weights, point.x))
+
+    def undo(self, point: Point) -> Point:
+        return Point(point.alpha, point.x[self._count :])
+
+    def units(self, units: Units) -> Units:
+        return Units.of(self.form, units.shift)

@@ -196,7 +196,7 @@ class _FormAttempts(Attempts[Reply]):
     def diagnose(self) -> None:
         form, seconds = self._judge.form, self._runner.budget.time_left
         if self._request.role == Role.WHOLE:
-            require_solvable(form, self._judge.units, seconds)
+            require_solvable(*self._judge.diagnosed(), seconds)
         else:  # Some rows of a problem with feasible multipliers are bounded.
             require_feasible(form, seconds)
 

@@ -173,3 +173,49 @@ def band_seconds(shape: Shape, new_rows: int, backend: Estimate) -> float:
     return search + _BAND_ROUNDS * (
         _ROUND_CALLS + backend(shape.with_rows(int(_PART_ROWS * new_rows)))
     )
+
+
+# Factored kernels: python -m benchmarks recipes --only 'Laplacian|LS-SVM|ranking'
+
+_PROBE_SHARE, _PROBED_POINTS = 0.02, (1000, 2000)
+"""The share of a solve's time that measuring a kernel's rank may take; the samples worth trying."""
+_SQUARED_PASSES, _PASSES_PER_STIFFNESS, _SQUARED_UPDATE = 3.0, 2.0, 2e-9
+_FACTOR_CALLS, _FACTORED_STEPS, _FACTORED_ROW = 3e-3, 50, 5e-7
+
+
+def probed_points(seconds: float) -> int:
+    """How many points a kernel's rank is measured on, in a solve of about this length; or 0."""
+    affordable = int((_PROBE_SHARE * seconds / FLOP) ** (1 / 3))
+    return min(affordable, _PROBED_POINTS[1]) if affordable >= _PROBED_POINTS[0] else 0
+
+
+def squared_rows_seconds(count: int, rows: int, stiffness: float) -> float:
+    """Squared rows are all free, so each is visited again and again, the more the heavier it is.
+
+    ``stiffness`` is a row's diagonal entry of the kernels' Hessian, over its curvature.
+    """
+    return (_SQUARED_PASSES + _PASSES_PER_STIFFNESS * stiffness) * count * rows * _SQUARED_UPDATE
+
+
+def cholesky_seconds(points: int, rank: int, kernel_cost: float) -> float:
+    """A partial Cholesky factor of a kernel matrix. Its product with itself takes as long."""
+    flops = rank**2 * max(points - 2 * rank / 3, rank / 3)
+    return _FACTOR_CALLS + flops * FLOP + points * rank * (kernel_cost * KERNEL_OPERATION + ENTRY)
+
+
+def elimination_seconds(points: int, width: int, others: int, kernel_cost: float) -> float:
+    """The kernel's factor, the squared rows' Hessian and its factor, and the new kernel."""
+    flops = width**3 / 3 + others * width * (width + others)
+    return 2 * cholesky_seconds(points, width, kernel_cost) + flops * FLOP
+
+
+def factored_band_rows(shape: Shape) -> int:
+    """How many rows a band starts with. Far fewer rows lie on a kink than a kernel has features."""
+    return decomposition_rows(shape.rows, max(BAND_ROWS, shape.unknowns // 2))
+
+
+def factored_band_seconds(shape: Shape, points: int, new_rows: int, backend: Estimate) -> float:
+    """As ``band_seconds``, where a Hessian is a product over the points and not over the rows."""
+    step = cholesky_seconds(points, shape.unknowns, 0.0) + shape.unknowns**3 / 3 * FLOP
+    search = _FACTORED_STEPS * step + shape.rows * _FACTORED_ROW
+    return search + _BAND_ROUNDS * (_ROUND_CALLS + backend(shape.with_rows(2 * new_rows)))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmqp.numerics.arrays import Floats
+from svmqp.numerics.arrays import Floats, times
 from svmqp.presolve.chain import Presolved
 from svmqp.proof.certificate import NEGLIGIBLE_OBJECTIVE, Proof, Values, certify
 from svmqp.proof.intercepts import best_unpenalised
@@ -47,6 +47,19 @@ class Judge:
         """The judge of a sub-problem, which is its own original."""
         return cls(Presolved.unchanged(form, units), budget)
 
+    def baseline(self) -> float:
+        """The error of an answer of zeros, where presolve has done some of the solving; else 1."""
+        if self._presolved.keeps_values:
+            return 1.0
+        return min(Judge.of(self.form, self.units, self._budget)(self.form.origin()).error, 1.0)
+
+    def diagnosed(self) -> tuple[RowForm, Units]:
+        """The problem to prove infeasible or unbounded: one with the user's own kernels."""
+        presolved = self._presolved
+        if presolved.keeps_values:
+            return self.form, self.units
+        return presolved.original, presolved.original_units
+
     def with_units(self, units: Units) -> "Judge":
         """A judge that repairs and polishes in better units, and certifies as this one does."""
         return Judge(replace(self._presolved, units=units), self._budget)
@@ -66,7 +79,10 @@ class Judge:
         presolved, form, original = self._presolved, self.form, self._presolved.original
         restored = presolved.undo(point)
         values = Values.at(original, restored)
-        residual = form.target - presolved.kept(values.kernel + values.linear)
+        if presolved.keeps_values:
+            residual = form.target - presolved.kept(values.kernel + values.linear)
+        else:
+            residual = form.target - sum(Values.at(form, point))
         x = point.x.copy()
         x[form.penalised :] = best_unpenalised(form, residual, x[form.penalised :])
         point = Point(point.alpha, x)
@@ -74,7 +90,9 @@ class Judge:
         final = restored.x.copy()
         final[original.penalised :] = presolved.undo(point).x[original.penalised :]
         proof = certify(original, presolved.original_units, Point(restored.alpha, final), values)
-        return Judged(point, presolved.kept(proof.residual), proof)
+        if presolved.keeps_values:
+            return Judged(point, presolved.kept(proof.residual), proof)
+        return Judged(point, residual - times(form.equality_columns, x[form.penalised :]), proof)
 
     def _is_zero_better(self, judged: Judged) -> bool:
         """Whether the bound proves the zero model optimal, and this model is worse than that.

@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import partial
 
@@ -14,7 +14,7 @@ from svmqp.presolve.chain import Presolved, Step
 from svmqp.presolve.repeats import MergeRepeats
 from svmqp.proof.multipliers import make_feasible
 from svmqp.rows.form import RowForm
-from svmqp.solving import costs
+from svmqp.solving import costs, factoring
 from svmqp.solving.budget import Budget, Stage
 from svmqp.solving.options import Options
 from svmqp.solving.shape import Shape
@@ -41,6 +41,7 @@ class Plan:
         rows: How many new rows a working set brings at first, or a sample has; 0 for a whole QP.
         reductions: The presolve steps that are taken for this plan's sake.
         estimate: The seconds that it should take, in the cost model's terms.
+        start_up: The part of that which its reductions take, and a limit cannot cut short.
         presolve: The names of all the steps that changed the problem.
         calls: How many QPs the backend was given.
         seconds: The time of each stage.
@@ -50,8 +51,9 @@ class Plan:
     formulation: str
     backend: str
     rows: int = 0
-    reductions: tuple[type[Step], ...] = ()
+    reductions: tuple[Callable[[RowForm], Step], ...] = ()
     estimate: float = math.nan
+    start_up: float = 0.0
     presolve: tuple[str, ...] = ()
     calls: int = 0
     seconds: Mapping[Stage, float] = field(default_factory=dict)
@@ -79,7 +81,8 @@ class Plan:
 
 def choose_plan(presolved: Presolved, options: Options, budget: Budget, is_warm: bool) -> Plan:
     """The cheapest plan that the options allow, or a sample's if time is too short for a bound."""
-    plan = min(candidate_plans(presolved.form, options), key=lambda plan: plan.estimate)
+    plans = candidate_plans(presolved.form, options)
+    plan = min(plans, key=lambda plan: (plan.start_up > max(budget.time_left, 0.0), plan.estimate))
     if plan.strategy == Strategy.DECOMPOSITION and budget.is_timed and not is_warm:
         seconds = _first_certificate_seconds(presolved)
         if seconds > max(budget.time_left / 2, costs.BRIEF_PRODUCT):
@@ -91,7 +94,41 @@ def choose_plan(presolved: Presolved, options: Options, budget: Budget, is_warm:
 
 def candidate_plans(form: RowForm, options: Options) -> Iterator[Plan]:
     """A plan for each strategy and formulation that can solve the problem under the options."""
-    shape, backend = Shape.of(form), options.backend
+    shape = Shape.of(form)
+    plans = list(_plans_for(shape, form, options))
+    if options.working_set is False or not form.kernels:
+        yield from plans
+        return
+    rival = min(plan.estimate for plan in plans)
+    eliminated = factoring.elimination(form, shape, options.tol, rival)
+    spared = 0.0 if eliminated is None else eliminated.spared
+    yield from (replace(plan, estimate=plan.estimate + spared) for plan in plans)
+    if eliminated is not None:
+        yield from (
+            _after(eliminated, plan) for plan in _plans_for(eliminated.shape, form, options)
+        )
+    if (factored := factoring.features(form, shape, rival + spared)) is not None:
+        yield from (
+            _after(factored, plan) for plan in _factored_bands(factored.shape, form, options)
+        )
+
+
+def _after(step: factoring.Factoring, plan: Plan) -> Plan:
+    reductions, estimate = (step.step, *plan.reductions), step.seconds + plan.estimate
+    return replace(plan, reductions=reductions, estimate=estimate, start_up=step.seconds)
+
+
+def _factored_bands(shape: Shape, form: RowForm, options: Options) -> Iterator[Plan]:
+    backend, points = options.backend, sum(len(block.points) for block in form.kernels)
+    rows = costs.factored_band_rows(shape)
+    for formulation in _formulations(form, options):
+        estimate = partial(backend.seconds, formulation=formulation)
+        seconds = costs.factored_band_seconds(shape, points, rows, estimate)
+        yield Plan(Strategy.BAND, formulation, backend.name, rows, estimate=seconds)
+
+
+def _plans_for(shape: Shape, form: RowForm, options: Options) -> Iterator[Plan]:
+    backend = options.backend
     preferred = backend.capabilities.working_rows
     for formulation in _formulations(form, options):
         estimate = partial(backend.seconds, formulation=formulation)

@@ -60,6 +60,10 @@ class Band(Rounds):
             snapped = judge(judge.snapped(reply.judged))  # Or every row would stay free.
             answer = snapped.point if snapped.error <= max(reply.error, request.tol) else answer
         found = self.job.judge(band.undo(answer))
+        may_polish = self.is_near and self.job.runner.options.polish
+        if found.error > self.tol and len(summarised) and may_polish:
+            # Summarised multipliers magnify the answer's error, and a kernel model is made of them.
+            found = self.job.judge(band.undo(judge.polish(reply.judged, 0.0).point))
         self.growth.note(found.error, reply.is_near)
         return found
 
@@ -73,7 +77,8 @@ class Band(Rounds):
             return np.ones(step.size, dtype=bool), np.zeros(0, dtype=np.intp)
         # Keeping old rows rules out cycles.
         kept = (violations.free | self._chosen) & ~is_summarised
-        most_kept = min(costs.BAND_KEPT_ROWS * new_rows, costs.LARGEST_BAND - new_rows)
+        usual = max(new_rows, costs.BAND_ROWS_PER_UNKNOWN * len(step.cost))
+        most_kept = min(costs.BAND_KEPT_ROWS * usual, costs.LARGEST_BAND - new_rows)
         self._chosen = violations.working_set(kept, most_kept, new_rows, varied=False)
         return self._chosen, (is_summarised & ~self._chosen).nonzero()[0]
 

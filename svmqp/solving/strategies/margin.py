@@ -79,12 +79,13 @@ class _Smoothed:
     def narrow(self, band: float) -> None:
         """Solve with ever narrower zones, until about ``band`` kinks are inside theirs."""
         before = np.inf
+        most = costs.STUCK_BAND * max(band, costs.BAND_ROWS_PER_UNKNOWN * len(self.x))
         while True:
             inside = self._minimise()
             if self._form.curved:
                 inside = inside & (self._form.curvature[self._active.rows] == 0)
             kinks = int(np.count_nonzero(inside))
-            if kinks <= band * (costs.STUCK_BAND if kinks > costs.STUCK_KINKS * before else 1):
+            if kinks <= (most if kinks > costs.STUCK_KINKS * before else band):
                 return
             if self.width < costs.NARROWEST or self._give_up():
                 return
@@ -182,7 +183,10 @@ class _Smoothed:
             hessian = design.gram(self._gain[rows], rows)
         self._hessian, diagonal = (hessian, inside), self._form.penalty
         if damping := max(self._damping, costs.LEAST_DAMPING * (count < len(gradient))):
-            diagonal = diagonal + damping * self._gain.sum() * self._units.columns
+            # A norm holds its own unknowns, and more would stall a kernel's weak directions.
+            diagonal = np.where(
+                diagonal > 0, diagonal, damping * self._gain.sum() * self._units.columns
+            )
         return cholesky_solver(hessian, diagonal)(-gradient)
 
     def _has_left_trust_region(self) -> bool:

@@ -125,4 +125,4 @@ class Rounds(ABC):
     def _diagnose(self) -> None:
         if self.is_whole:
             with self.budget.stage(Stage.DIAGNOSE):
-                require_solvable(self.form, self.units, self.budget.time_left)
+                require_solvable(*self.job.judge.diagnosed(), self.budget.time_left)

@@ -1,0 +1,195 @@
+"""The presolve steps that factor a kernel, forced, against closed forms, LIBSVM and CVXPY."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose
+from scipy.sparse.csgraph import laplacian
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.neighbors import kneighbors_graph
+from sklearn.svm import SVC
+
+import svmqp as sq
+from svmqp.kernels.cholesky import PartialCholesky
+from svmqp.kernels.matrices import KernelMatrix
+from svmqp.presolve.features import FactorKernels
+from svmqp.presolve.squares import EliminateSquares
+from svmqp.presolve.standard import presolve
+from svmqp.solving.options import Options
+from svmqp.solving.pipeline import run
+from svmqp.solving.plan import candidate_plans
+from svmqp.solving.registry import get_backend
+from tests.core.test_attribution import Broken
+from tests.modelling.oracle import hinge, optimum, rbf_function
+from tests.routes import solved
+
+GAMMA = 0.3
+RBF = sq.RBF(GAMMA)
+
+
+def data(rows, features=3):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(rows, features))
+    target = np.sin(X[:, 0]) + X[:, 1] + 0.3 * random.normal(size=rows)
+    return X, target, np.sign(target)
+
+
+def graph_laplacian(X, normed=False):
+    neighbours = kneighbors_graph(X, 5)
+    return laplacian(neighbours.maximum(neighbours.T), normed=normed)
+
+
+def by_every_plan_with(step, problem, backend="native", **settings):
+    """A solution from each plan that starts with a step."""
+    options = Options(get_backend(backend), "auto", **settings)
+    plans = candidate_plans(presolve(problem.lower().form).form, options)
+    first = [(plan, *plan.reductions[:1]) for plan in plans if plan.reductions]
+    chosen = [plan for plan, each in first if getattr(each, "func", each) is step]
+    assert chosen
+    return [run(problem, options, plan=plan) for plan in chosen]
+
+
+@pytest.mark.parametrize(("features", "tolerance"), [(1, 0.0), (30, 0.0), (3, 1e-3)])
+def test_the_factor_is_exact_where_asked_and_within_tolerance_elsewhere(features, tolerance):
+    X = data(700, max(features, 2))[0][:, :features]
+    X[1::50] = X[0]
+    allowed = np.where(np.arange(len(X)) % 10, tolerance, 0.0)
+    factor = PartialCholesky(KernelMatrix(RBF, X), np.arange(len(X)), allowed)
+    Z = factor.combined(np.eye(len(X))[factor.order.argsort()])
+    error = rbf_kernel(X, gamma=GAMMA) - Z @ Z.T
+    assert np.abs(error.diagonal()[allowed == 0]).max() < 1e-12
+    assert np.linalg.norm(error, 2) < 3 * tolerance + 1e-10
+    assert factor.rank <= {1: 60, 30: 686, 3: 400}[features]
+
+
+def test_unformed_features_multiply_as_formed_ones():
+    X, target, _ = data(300, 6)
+    f, g, random = sq.Function(RBF), sq.Function(sq.RBF(0.01)), np.random.default_rng(1)
+    i, j = random.integers(len(X), size=(2, 900))
+    loss = sq.hinge(f(X)[i] - 2 * g(X)[j] + sq.Function()(X)[i], target[j])
+    form = sq.Problem(sq.squared_norm(f) + sq.squared_norm(g) + loss).lower().form
+    factored = FactorKernels(form).form
+    design, formed = factored.design, factored.design.rows()
+    x, weights, rows = (
+        random.normal(size=design.width),
+        random.normal(size=900),
+        np.arange(0, 900, 2),
+    )
+    assert_allclose(factored.dual_hessian(), form.dual_hessian(), atol=1e-11)
+    assert_allclose(design.times(x), formed @ x, atol=1e-11)
+    assert_allclose(design.transposed_times(weights), weights @ formed, atol=1e-11)
+    wanted = formed[rows].T * weights[rows] @ formed[rows]
+    assert_allclose(np.tril(design.gram(weights[rows], rows)), np.tril(wanted), atol=1e-10)
+
+
+def tangle():
+    """Two components, with weights and an intercept in one, beside a function that stays."""
+    X, target, y = data(90)
+    L, weights = graph_laplacian(X), np.arange(len(X)) % 3 + 0.5
+    f, g, h, linear = *(sq.Function(RBF) for _ in range(3)), sq.Function(intercept="none")
+    norms = sum(sq.squared_norm(each) for each in (f, g, h, linear))
+    squares = sq.squared(f(X) + linear(X) - target, weights=weights) + sq.quad_form(g(X), L)
+    rest = sq.hinge((y * (f(X) + g(X) - h(X)))[:30]) + 3 * f.b + linear.w[0]
+    problem = sq.Problem(norms + squares + rest, [g(X[:5]).mean() >= 1, f(X[5:7]) == 0])
+
+    (n1, f), (n2, g), (n3, h), w = *(rbf_function(GAMMA, X) for _ in range(3)), cp.Variable(3)
+    intercept = next(each for each in f.variables() if not each.shape)
+    squares = weights @ cp.square(f + X @ w - target) + cp.quad_form(g, L, assume_PSD=True)
+    rest = hinge(cp.multiply(y, f + g - h)[:30]) + 3 * intercept + w[0]
+    objective = n1 + n2 + n3 + cp.sum_squares(w) + squares + rest
+    return problem, optimum(objective, [cp.mean(g[:5]) >= 1, f[5:7] == 0])
+
+
+def outputs():
+    X, target, _ = data(60)
+    L, signs = graph_laplacian(X, normed=True), np.sign(target[:12, None] - [-0.5, 0.5])
+    f = sq.Function(RBF, outputs=2)
+    problem = sq.Problem(sq.squared_norm(f) + sq.quad_form(f(X), L) + sq.hinge(signs * f(X[:12])))
+    norm, f = rbf_function(GAMMA, X)
+    smooth = norm + cp.quad_form(f, L, assume_PSD=True)
+    return problem, sum(optimum(smooth + hinge(cp.multiply(y, f[:12]))) for y in signs.T)
+
+
+@pytest.mark.parametrize("model", [tangle, outputs])
+def test_elimination_gives_cvxpys_optimum(model):
+    problem, wanted = model()
+    for backend in ("native", "osqp", "cvxopt", "clarabel"):
+        for solution in by_every_plan_with(EliminateSquares, problem, backend):
+            assert solution.status == "optimal"
+            assert solution.objective == pytest.approx(wanted, rel=1e-6)
+
+
+def laplacian_svm(rows):
+    X, _, y = data(rows)
+    f, L = sq.Function(RBF), graph_laplacian(X)
+    loss = sq.hinge(y[::10] * f(X)[::10])
+    return sq.Problem(0.5 * sq.squared_norm(f) + 0.5 * sq.quad_form(f(X), L) + loss), X, y, L
+
+
+def test_a_laplacian_svm_is_libsvm_on_the_deformed_kernel():
+    problem, X, y, L = laplacian_svm(1200)
+    K = rbf_kernel(X, gamma=GAMMA)
+    deformed = np.linalg.solve(np.eye(len(X)) + K @ sp.csr_array(L), K[:, ::10])
+    peer = SVC(kernel="precomputed", tol=1e-7).fit(deformed[::10], y[::10])
+    solution = solved(problem)
+    assert EliminateSquares.name in solution.plan.presolve
+    assert_allclose(solution.decision_function(X), peer.decision_function(deformed), atol=1e-3)
+    again = solved(problem, warm_start=solution)
+    assert again.objective == pytest.approx(solution.objective, rel=1e-6)
+
+
+@pytest.mark.parametrize("C", [100, 1e6])
+def test_heavy_squared_losses_are_kernel_ridge_regression(C):
+    X, target, _ = data(1200)
+    solution = solved(sq.regression(X, target, C, kernel=RBF, loss="squared", intercept="none"))
+    peer = KernelRidge(alpha=0.5 / C, kernel="rbf", gamma=GAMMA).fit(X, target)
+    assert EliminateSquares.name in solution.plan.presolve
+    assert_allclose(solution.predict(X), peer.predict(X), atol=1e-3)
+
+
+def test_contradictions_beside_eliminated_rows_are_proved():
+    problem, X, _, _ = laplacian_svm(100)
+    impossible = problem.subject_to(problem.f(X[:1]) >= 1, problem.f(X[:1]) <= 0)
+    with pytest.raises(sq.InfeasibleError):
+        by_every_plan_with(EliminateSquares, impossible)
+
+
+def test_a_factorisation_is_not_started_without_the_time_or_against_the_users_wish():
+    problem = laplacian_svm(300)[0]
+    for settings in ({"time_limit": 1e-3}, {"working_set": False, "max_iter": 1}):
+        with pytest.warns(sq.AccuracyWarning):
+            assert EliminateSquares.name not in sq.solve(problem, **settings).plan.presolve
+
+
+def ranking(loss, C=1.0):
+    X, target, _ = data(50)
+    pairs = np.argwhere(target[:, None] > target)
+    return sq.ranking(X, pairs, C, kernel=RBF, loss=loss), X, pairs
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+@pytest.mark.parametrize("C", [0.01, 100])
+def test_ranking_on_all_pairs_gives_cvxpys_optimum(loss, C):
+    problem, X, pairs = ranking(loss, C)
+    norm, f = rbf_function(GAMMA, X, intercept=False)
+    shortfall = cp.pos(1 - f[pairs[:, 0]] + f[pairs[:, 1]])
+    wanted = optimum(norm / 2 + C * cp.sum(shortfall if loss == "hinge" else shortfall**2))
+    for backend in ("native", "cvxopt"):
+        for solution in by_every_plan_with(FactorKernels, problem, backend):
+            assert solution.status == "optimal"
+            assert solution.objective == pytest.approx(wanted, rel=1e-6)
+
+
+@pytest.mark.parametrize("fault", ["zeros", "noise", "nothing", "echo"])
+def test_a_broken_backend_is_not_optimal_after_either_step(fault):
+    X, target, _ = data(1500)
+    for step, problem in [
+        (EliminateSquares, laplacian_svm(100)[0]),
+        (EliminateSquares, sq.regression(X, target, 10, kernel=RBF, loss="squared")),
+        (FactorKernels, ranking("hinge")[0]),
+        (FactorKernels, ranking("squared_hinge")[0]),
+    ]:
+        for solution in by_every_plan_with(step, problem, Broken(fault)):
+            assert solution.status != "optimal"
