@@ -57,6 +57,8 @@ def smo(dual: Dual, start: Floats, settings: Settings) -> Answer:
     is_watched = settings.time_limit or settings.observe
     between_looks = costs.SMO_WATCHED_STEPS if is_watched else costs.SMO_UNWATCHED_STEPS
     while True:
+        if settings.partial and violation <= goal and steps < costs.SMO_LEAST_STEPS * form.size:
+            goal = max(costs.SMO_CROWDED_PROGRESS * violation, costs.SMO_LEAST_GOAL * settings.tol)
         if violation <= goal:
             error = 0.0 if settings.partial else dual.error(padded.iterate())
             if error <= settings.tol or violation < _ROUNDING:

@@ -81,6 +81,11 @@ class KernelMatrix:
         """Whether values are remembered, so that using one again costs only a read."""
         return isinstance(self._values, StoredRows)
 
+    @property
+    def single_error(self) -> float:
+        """The typical relative error of a value in float32; inf if that would be no quicker."""
+        return self._values.single_error
+
     def block(
         self, points: Indices, scale: Floats | None = None, out: Floats | None = None
     ) -> Floats:
@@ -103,10 +108,15 @@ class KernelMatrix:
             values[down, across] += self._ridge[rows[down]]
         return values
 
-    def times(self, rows: Indices, columns: Indices, coefficients: Floats) -> Floats:
-        """``K[rows][:, columns] @ coefficients``, for a vector or for one column a function."""
+    def times(
+        self, rows: Indices, columns: Indices, coefficients: Floats, *, single: bool = False
+    ) -> Floats:
+        """``K[rows][:, columns] @ coefficients``, for a vector or for one column a function.
+
+        With ``single`` it is about twice as quick, and only as good as ``single_error`` says.
+        """
         rows, columns = self._at(rows), self._at(columns)
-        product = self._values.times(rows, columns, coefficients)
+        product = self._values.times(rows, columns, coefficients, single=single)
         if self._ridge is not None:
             own = np.zeros((len(self._ridge), *coefficients.shape[1:]))
             np.add.at(own, columns, coefficients)

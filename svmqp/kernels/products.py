@@ -37,6 +37,8 @@ _TILE_ROWS = 512
 _WIDEST_PANEL = 1 << 17
 _SPARSE_BELOW = 0.2  # The density at which compiled rows are quicker without their zeros.
 _MOST_FILL = 20  # Sparse rows may grow this much to have exact distances.
+_PROBED_POINTS = 128
+_LEAST_SINGLE_ERROR, _MOST_SINGLE_ERROR = 1e-8, 1e-4  # Of a lucky sample, and of any use.
 _STEP_COST, _NUMPY_COST = 5, 200  # A step of a formula, and a value in NumPy, in multiplications.
 
 
@@ -75,10 +77,12 @@ class KernelProducts:
         """A few whole rows, without a copy of the right-hand points."""
         return self._values(rows, self.right.sides)
 
-    def times(self, rows: Indices, columns: Indices, coefficients: Floats) -> Floats:
-        """A block times a vector, or times each column of a matrix."""
-        if self._tiles is not None:
-            return self._tiles.times(rows, columns, coefficients)
+    def times(
+        self, rows: Indices, columns: Indices, coefficients: Floats, *, single: bool = False
+    ) -> Floats:
+        """A block times a vector or a matrix. With ``single`` it may be computed in float32."""
+        if (tiles := self._single_tiles if single else self._tiles) is not None:
+            return tiles.times(rows, columns, coefficients)
         product = np.zeros((len(rows), *coefficients.shape[1:]))
         step = TILE_ENTRIES // max(min(len(rows), _TILE_ROWS), 1)
         for start in range(0, len(columns), step):
@@ -108,6 +112,23 @@ class KernelProducts:
             return float(_NUMPY_COST + entries / self.left.size)
         return self._tiles.cost
 
+    @cached_property
+    def single_error(self) -> float:
+        """The error of a value in float32, relative to ``√(k(x, x) k(z, z))``; inf without float32.
+
+        It depends on formula and data, so it is measured: on a sample with the largest points.
+        """
+        if self._single_tiles is None or self.left is not self.right:
+            return np.inf
+        largest = [side.sizes.argmax() for side in self.left.sides]
+        probe = np.append(sample(np.arange(self.left.size), _PROBED_POINTS), largest)
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], len(probe))
+        lengths = np.sqrt(np.maximum(self.left.diagonal()[probe], np.finfo(float).tiny))
+        with np.errstate(all="ignore"):
+            errors = self.times(probe, probe, signs, single=True) - self.times(probe, probe, signs)
+            error = float(np.sqrt(np.mean(np.square(errors / lengths)) / np.square(lengths).sum()))
+        return max(error, _LEAST_SINGLE_ERROR) if error < _MOST_SINGLE_ERROR else np.inf
+
     def _columns(self, columns: Indices) -> list[Rows]:
         return [side.take(columns) for side in self.right.sides]
 
@@ -122,6 +143,11 @@ class KernelProducts:
     def _tiles(self) -> "Tiles | None":
         is_small = self.left.size * self.right.size <= COMPILE_FROM**2
         return None if is_small else self._compile(self._exact, np.float64)
+
+    @cached_property
+    def _single_tiles(self) -> "Tiles | None":
+        with np.errstate(over="ignore"):
+            return None if self._tiles is None else self._compile(self._exact, np.float32)
 
     def _compile(self, exact: Sequence[bool], dtype: Any) -> "Tiles | None":
         """Compiled loops, unless the formula cannot be traced or sparse data is too wide."""

@@ -56,14 +56,21 @@ class StoredRows:
             return self._products.block(rows, columns, scale, out)
         values = _entries(self._rows, np.maximum(slots, 0), self._column[columns], scale, out)
         if len(missing):  # By symmetry the stored rows hold the others' values against them.
-            lines, new = np.ascontiguousarray(values.take(missing, axis=1).T), rows[missing]
-            lines[:, missing] = self._products.block(
-                new, new, None if scale is None else scale[missing]
-            )
-            values[missing] = lines
+            from svmqp.kernels.compiled.stored_loops import mirror
+
+            mirror(values, missing)
+            new, new_scale = rows[missing], None if scale is None else scale[missing]
+            values[np.ix_(missing, missing)] = self._products.block(new, new, new_scale)
         return values
 
-    def times(self, rows: Indices, columns: Indices, coefficients: Floats) -> Floats:
+    @property
+    def single_error(self) -> float:
+        """That of the values for which there is no room. Stored ones are always float64."""
+        return np.inf if len(self._rows) == len(self._points) else self._products.single_error
+
+    def times(
+        self, rows: Indices, columns: Indices, coefficients: Floats, *, single: bool = False
+    ) -> Floats:
         """A block times a vector, or times each column of a matrix."""
         if 4 * len(rows) > len(self._points):  # Then whole rows cost little more than this block.
             self._remember(columns)
@@ -71,7 +78,9 @@ class StoredRows:
         known, filled = slots >= 0, self._rows[: self._filled]
         product = _combine_rows(filled, slots[known], coefficients[known])[self._column[rows]]
         if not known.all():
-            product += self._products.times(rows, columns[~known], coefficients[~known])
+            product += self._products.times(
+                rows, columns[~known], coefficients[~known], single=single
+            )
         return product
 
     def row_source(self, points: Indices, scale: Floats) -> None:

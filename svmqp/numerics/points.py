@@ -14,6 +14,7 @@ from svmqp.numerics.arrays import (
 )
 
 _FAR_FROM_ORIGIN = 0.9
+_HASHED_ENTRIES = 1 << 15  # At a time, so that they stay in cache.
 
 
 def find_centre(points: Matrix) -> Floats | None:
@@ -86,9 +87,16 @@ def _row_hashes(matrix: Matrix) -> Indices:
     # Wrapping integer sums are exact, so equal rows hash alike wherever they stand.
     if (used := used_features(matrix)) is not None:
         matrix = only_features(matrix, used)
-    bits = ((matrix if is_dense(matrix) else matrix.data) + 0.0).view(np.int64)
-    bits ^= bits >> 29
     multipliers = np.random.default_rng(0).integers(2**62, size=matrix.shape[1]) | 1
     if not is_dense(matrix):
-        bits = sp.csr_array((bits, matrix.indices, matrix.indptr), shape=matrix.shape)
-    return np.asarray(bits @ multipliers)
+        bits = sp.csr_array((_mixed(matrix.data), matrix.indices, matrix.indptr), matrix.shape)
+        return np.asarray(bits @ multipliers)
+    step = 1 + _HASHED_ENTRIES // matrix.shape[1]
+    starts = range(0, len(matrix), step)
+    return np.concatenate([_mixed(matrix[at : at + step]) @ multipliers for at in starts])
+
+
+def _mixed(entries: Floats) -> Indices:
+    bits = (entries + 0.0).view(np.int64)
+    bits ^= bits >> 29
+    return bits

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from svmqp.kernels.matrices import KernelMatrix
-from svmqp.numerics.arrays import Floats, Indices, dot
+from svmqp.numerics.arrays import Floats, Indices, dot, sample, typical
 from svmqp.numerics.factors import low_rank_factor
 from svmqp.numerics.maps import LinearMap, Picks
 
@@ -28,14 +28,16 @@ class KernelBlock:
         """The function's coefficient on each of ``points``."""
         return self.rows.transposed_times(alpha) / self.weight
 
-    def times(self, alpha: Floats) -> Floats:
-        """``Q @ alpha``."""
-        coefficients = self.coefficients(alpha)
+    def times(
+        self, alpha: Floats, onto: "KernelBlock | None" = None, *, single: bool = False
+    ) -> Floats:
+        """``Q @ alpha``, or its entries for the rows that ``onto`` was taken for."""
+        coefficients, onto = self.coefficients(alpha), onto or self
         used = coefficients.nonzero()[0]
         if not len(used):
-            return np.zeros(len(alpha))
-        return self.rows.times(
-            self.matrix.times(self.points, self.points[used], coefficients[used])
+            return onto.rows.times(np.zeros(len(onto.points)))
+        return onto.rows.times(
+            self.matrix.times(onto.points, self.points[used], coefficients[used], single=single)
         )
 
     def gram(self) -> Floats:
@@ -66,6 +68,14 @@ class KernelBlock:
         """How large the terms are that cancel in ``αᵀQα``, which sets its rounding error."""
         coefficients = self.coefficients(alpha)
         return self.weight * dot(coefficients * self.matrix.diagonal[self.points], coefficients)
+
+    def single_error(self, alpha: Floats) -> float:
+        """The typical error of an entry of ``times(alpha, single=True)``."""
+        if (error := self.matrix.single_error) == np.inf:
+            return error
+        return error * float(
+            np.sqrt(self.term_size(alpha) * typical(sample(self.matrix.diagonal)) / self.weight)
+        )
 
     def take(self, rows: Indices) -> "KernelBlock":
         """The block for some of the rows, over only the points that they use."""

@@ -47,6 +47,8 @@ CANDIDATES = 6
 """New rows are spread over this many times as many violators, since the very worst are alike."""
 SHRINK_EVERY, SHRINK_BELOW, SHRINK_FLOOR = 2, 0.8, 4
 """Rounds between shrinkings; the share of rows that makes one worth a copy; sets that remain."""
+SINGLE_NOISE, REFRESH_NOISE = 1e-2, 1.0
+"""As shares of the gradient: the error that one float32 update may add, and all of them."""
 LOOK_AHEAD_EVERY = 4
 """Rounds between checks that float64 can still prove the answer."""
 HOPELESS_GAP = 1e-6

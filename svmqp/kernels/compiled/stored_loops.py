@@ -27,6 +27,18 @@ def gather(values: Any, rows: Indices, columns: Indices, scale: Floats | None, o
     run_in_slices(task, len(rows), 1 + _SLICE_ENTRIES // max(len(columns), 1))
 
 
+def mirror(square: Floats, rows: Indices) -> None:
+    """Overwrite some rows with the columns of the same numbers, but for where those cross."""
+    is_kept = np.ones(len(square), dtype=bool)
+    is_kept[rows] = False
+    kept, rows, routine = is_kept.nonzero()[0], plain_array(rows, np.intp), _mirror()
+
+    def task(start: int, stop: int) -> None:
+        routine(square, square.strides[0] // 8, rows, len(rows), kept, start, stop)
+
+    run_in_slices(task, len(kept), 1 + _SLICE_ENTRIES // len(rows))
+
+
 def combine_rows(values: Any, rows: Indices, coefficients: Floats) -> Floats:
     """``values[rows].T @ coefficients``, for a vector or a matrix of them."""
     outputs, width = int(np.prod(coefficients.shape[1:])), values.shape[1]
@@ -60,6 +72,20 @@ def _gather(dtype: Any) -> Routine:
                 Array(out, float).store(i * stride + j, entry * factor)
 
     return Routine(write, 9)
+
+
+@cache
+def _mirror() -> Routine:
+    def write(code: Code, *parameters: Int) -> None:
+        square, stride, rows, count, kept, start, stop = parameters
+        for first in code.range(start, stop, 2 * _ROWS_AT_ONCE):  # These stay in cache together.
+            for i in code.range(0, count):
+                row = Array(rows, np.intp)[i]
+                for j in code.range(first, stop.minimum(first + 2 * _ROWS_AT_ONCE)):
+                    column, entries = Array(kept, np.intp)[j], Array(square, float)
+                    entries.store(row * stride + column, entries.load(column * stride + row, 1))
+
+    return Routine(write, 7)
 
 
 @cache

@@ -24,7 +24,7 @@ from svmqp.numerics.threads import run_in_slices
 
 _CHUNK_BYTES = 1 << 19  # Panels that stay in a core's own cache.
 _BATCH_BYTES = 1 << 22  # Panels that are packed at a time.
-_ROW_SOURCE_BYTES = 1 << 21
+_ROW_BYTES, _ROW_SOURCE_BYTES = 1 << 21, 1 << 24  # What a single row may read, and of how much.
 _LEAST_WORK, _MOST_WORK = 4e6, 5e8  # Multiplications that repay a thread, and that hold up Ctrl-C.
 _DEAR = 100  # The cost of a value at which writing it to a transposed place hardly counts.
 _EVERYWHERE = 1 << 60
@@ -101,7 +101,8 @@ class Tiles:
 
     def row_source(self, points: Indices, scale: Floats) -> NDArray[np.int64] | None:
         """What ``compute_row`` needs for a square block, unless its points overflow the cache."""
-        if len(points) * self._column_bytes > _ROW_SOURCE_BYTES:
+        bytes_read = len(points) * min(self._column_bytes, 8 * self.cost)
+        if bytes_read > _ROW_BYTES or len(points) * self._column_bytes > _ROW_SOURCE_BYTES:
             return None
         panels = self._empty_panels(len(points))
         self._fill(panels, points)

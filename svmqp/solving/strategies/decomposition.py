@@ -5,6 +5,7 @@ problem in the step from the current point (``RowForm.around``). Its target is t
 its sub-problems are simply some of its rows.
 """
 
+import math
 import time
 from itertools import count
 
@@ -191,7 +192,7 @@ class _Descent:
     def __init__(self, form: RowForm, units: Units, point: Point, judged: Judged | None) -> None:
         self._form, self.units, self.alpha, self._x = form, units, point.alpha.copy(), point.x
         self.step = form.around(point, None if judged is None else judged.residual)
-        self.active = np.arange(form.size)
+        self.active, self._noise = np.arange(form.size), 0.0
         is_dominated = judged is not None and judged.proof.dominance > 1
         self._size = judged.proof.size if judged is not None and is_dominated else np.inf
         self.estimate = _running_certificate(self.step, units, self._size)
@@ -221,10 +222,39 @@ class _Descent:
         moved = np.where(move.alpha >= self.step.upper[rows], upper, self.alpha[at] + move.alpha)
         moved = np.where(move.alpha <= self.step.lower[rows], lower, moved)
         change[rows], self.alpha[at], self._x = moved - self.alpha[at], moved, self._x + move.x
-        self.step = self.step.around(Point(change, move.x))
+        self._update(Point(change, move.x))
         self.step.lower[rows], self.step.upper[rows] = lower - moved, upper - moved
+        if self._noise > costs.REFRESH_NOISE * _gradient_level(self.step):
+            self._refresh()
         self.estimate = _running_certificate(self.step, self.units, self._size)
         return change
+
+    def _update(self, move: Point) -> None:
+        """Move the gradient, in float32 if its error is lost in what the step leaves to do."""
+        step = self.step
+        noise = math.hypot(*(block.single_error(move.alpha) for block in step.kernels))
+        single = noise < costs.SINGLE_NOISE * _gradient_level(step)
+        residual = step.target - step.design.times(move.x)
+        for block in step.kernels:
+            residual -= block.times(move.alpha, single=single)
+        self.step = step.around(move, residual)
+        self._noise = math.hypot(self._noise, noise) if single else self._noise
+
+    def _refresh(self) -> None:
+        """Compute the active rows' gradient again in float64, from the whole point."""
+        form, step = self._form, self.step
+        gradient = (form.target - form.curvature * self.alpha)[self.active]
+        gradient -= step.design.times(self._x)
+        for whole, active in zip(form.kernels, step.kernels, strict=True):
+            gradient -= whole.times(self.alpha, active)
+        self.step, self._noise = step.changed(target=gradient), 0.0
+
+
+def _gradient_level(step: RowForm) -> float:
+    """The mean size of the gradient on the rows that it could move."""
+    gradient = step.target
+    can_move = ((gradient > 0) & (step.upper > 0)) | ((gradient < 0) & (step.lower < 0))
+    return dot(np.abs(gradient), can_move.astype(float)) / max(int(np.count_nonzero(can_move)), 1)
 
 
 def _bound_at_origin(step: RowForm) -> float:
