@@ -58,7 +58,7 @@ class Data:
     def __init__(self, folder: Path | None, quick: bool) -> None:
         files = sorted(folder.iterdir()) if folder else []
         self.files = {file.name.removesuffix(".xz"): file for file in files if file.is_file()}
-        self.quick = quick
+        self.folder, self.quick = folder, quick
 
     def public(self, name: str, *, standardised: bool = False) -> Dataset:
         """A set by its file's name, or a generated one of its shape.

@@ -1,8 +1,9 @@
-"""Compare the backends on the data that comes with scikit-learn, and draw the result.
+"""A solver paper's table, performance profile and convergence figure.
 
     python examples/compare_backends.py [FOLDER]
 
-It prints the table of docs/comparing.md, and writes that page's two plots into FOLDER.
+cvxopt, CVXPY and OSQP each get the three QPs of an SVM: the dual, the hard-margin primal, and the
+soft-margin primal with slacks. The data comes with scikit-learn.
 """
 
 import sys
@@ -16,29 +17,28 @@ import svmqp as sq
 folder = Path(sys.argv[1] if len(sys.argv) > 1 else ".")
 folder.mkdir(parents=True, exist_ok=True)
 
-cancer, wine, digits, diabetes = (
-    getattr(datasets, f"load_{name}")() for name in ("breast_cancer", "wine", "digits", "diabetes")
-)
+cancer, wine, digits = datasets.load_breast_cancer(), datasets.load_wine(), datasets.load_digits()
 threes_and_eights = (digits.target == 3) | (digits.target == 8)
-data = {
-    "cancer": (sq.classification, cancer.data, cancer.target),
-    "wine": (sq.classification, wine.data, wine.target == 1),
-    "digits": (sq.classification, digits.data[threes_and_eights], digits.target[threes_and_eights]),
-    "diabetes": (sq.quantile_regression, diabetes.data, scale(diabetes.target)),
+separable = {
+    "cancer": (cancer.data[::3], cancer.target[::3]),
+    "wine": (wine.data, wine.target == 1),
+    "digits": (digits.data[threes_and_eights][::2], digits.target[threes_and_eights][::2]),
 }
 problems = {
-    f"{name}, {kind}, C={C}": family(scale(X), y, C=C, kernel=kernel)
-    for name, (family, X, y) in data.items()
-    for kind, kernel in (("linear", sq.Linear()), ("RBF", sq.RBF(gamma=1 / X.shape[1])))
-    for C in (1, 100)
+    f"{name}, {margin}": sq.classification(scale(X), y, C=C)
+    for name, (X, y) in separable.items()
+    for margin, C in (("hard margin", float("inf")), ("C = 0.1", 0.1), ("C = 1", 1.0))
 }
 
-result = sq.compare(problems, time_limit=10)
-print(result.to_markdown(), result.environment, sep="\n")
-result.plot_profile().figure.savefig(folder / "comparison-profile.png", dpi=120)
-
-name = "cancer, RBF, C=1"
-by_tolerance = sq.compare(
-    {name: problems[name]}, formulations="dual", tol=[1e-1, 1e-3, 1e-6, 1e-9], repeats=3
+result = sq.compare(
+    problems, ["cvxopt", "cvxpy", "osqp"], tol=[1e-3, 1e-6], time_limit=10, trace=True
 )
-by_tolerance.plot_accuracy(problem=name).figure.savefig(folder / "comparison-accuracy.png", dpi=120)
+print(result.to_markdown(), result.environment, sep="\n")
+result.to_latex(folder / "comparison-table.tex")
+
+accurate = result.select(tol=1e-6)
+times = accurate.to_frame().pivot_table("time", "backend", "formulation", "median")
+print("", "Median seconds on each of the three QPs, to 1e-6:", times.round(4), sep="\n")
+accurate.plot_profile().figure.savefig(folder / "comparison-profile.png", dpi=120)
+convergence = accurate.plot_convergence(problem="cancer, C = 1")
+convergence.figure.savefig(folder / "comparison-convergence.png", dpi=120)

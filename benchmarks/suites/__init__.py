@@ -12,6 +12,7 @@ SUITES = (
     "memory",
     "first-call",
     "estimators",
+    "general-qps",
     "runner",
     "regret",
     "sweep",

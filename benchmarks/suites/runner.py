@@ -45,5 +45,5 @@ def _race(bench: Bench, rows: int, backend: str) -> Race:
 
 
 def _comparison(task: Task, backend: str, repeats: int) -> Run:
-    call = partial(compare, problem_of(task), [backend], ["dual"], repeats=repeats)
+    call = partial(compare, problem_of(task), [backend], ["dual"], repeats=repeats, tune=False)
     return Run(call, lambda comparison: [row.total_time for row in comparison.rows])

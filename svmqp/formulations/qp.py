@@ -12,6 +12,9 @@ from svmqp.files.atomic import FilePath
 from svmqp.numerics.arrays import Floats, compressed_columns
 from svmqp.numerics.validation import as_finite, as_floats, as_number, one_per_row
 
+NO_FORMULATION = "plain"
+"""The ``formulation`` of a general QP, which did not come from a model. Files store it."""
+
 _INFINITE_BOUND = 1e20 * (1 - 1e-6)
 """1e20, also after it has been through arithmetic or float32."""
 
@@ -57,7 +60,7 @@ class QP:
         offset: float = 0.0,
         variable_blocks: Mapping[str, slice] | None = None,
         row_blocks: Mapping[str, slice] | None = None,
-        formulation: str = "plain",
+        formulation: str = NO_FORMULATION,
     ) -> None:
         q = as_finite(q, "q")
         q = one_per_row(q, "q", q.size)

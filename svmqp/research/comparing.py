@@ -5,7 +5,7 @@ import sys
 import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any, Literal
 
 from svmqp.errors import InputError
@@ -27,6 +27,7 @@ from svmqp.research.spreading import (
     through_joblib,
 )
 from svmqp.research.store import Store
+from svmqp.research.timing import Method
 
 DEFAULT_TIME_LIMIT = 600.0
 
@@ -43,6 +44,8 @@ def compare(
     polish: bool = False,
     retry: bool = False,
     working_set: bool | Literal["auto"] = False,
+    tune: bool = True,
+    trace: bool = False,
     warm_up: bool = True,
     threads: int = 1,
     n_jobs: int | None = None,
@@ -56,6 +59,7 @@ def compare(
     """Run every backend on every problem, and judge each answer by its certificate.
 
     The defaults measure the solver itself: the whole QP, one attempt, no polishing.
+    Each solver is ranked by its cheapest such run that is certified within ``tol``.
 
     Args:
         problems: Problems or general QPs, as a dict by name, a list, or just one.
@@ -69,6 +73,11 @@ def compare(
         polish: Whether to refine each answer, as ``solve`` does.
         retry: Whether to ask again at tighter settings, as ``solve`` does.
         working_set: Whether backends get a series of small QPs, and not the whole one.
+        tune: Whether to search for the loosest tolerance, in each solver's own measures, whose
+            answer is certified. That takes about four runs. Without it, and with ``retry`` or
+            ``working_set``, a solver is asked for what ``solve`` would ask.
+        trace: Whether to follow each solver's error on its way to the tightest ``tol``, for
+            ``traces()`` and ``plot_convergence()``.
         warm_up: Whether to keep first calls, imports and compilation off the clock.
         threads: The threads that one run may use.
         n_jobs: Runs at a time, as in joblib, whose ``parallel_config`` applies.
@@ -94,13 +103,18 @@ def compare(
     tolerances = list(dict.fromkeys(as_number(x, "tol", "(0, 1)") for x in listed(tol, "tol")))
     runs = plan(named, backends, formulations, tolerances, as_count(repeats, "repeats"), **settings)
     _check_spreading(isolate, n_jobs, client, timeout, memory_limit)
+    if trace:
+        first = min(tolerances), 0
+        runs = [replace(run, is_traced=(run.blank.tol, run.blank.repeat) == first) for run in runs]
+    # Retries and working sets choose a tolerance for each of their many solves.
+    is_tuned = bool(tune) and not retry and not working_set
     session = Session(
-        as_count(threads, "threads"),
-        bool(warm_up),
+        Method(as_count(threads, "threads"), bool(warm_up), is_tuned),
         1.5 * time_limit + 5 if timeout is None else as_number(timeout, "timeout", "(0, inf]"),
         None if memory_limit is None else as_number(memory_limit, "memory_limit", "(0, inf]"),
     )
-    settings |= {k: getattr(session, k) for k in ("threads", "warm_up", "timeout", "memory_limit")}
+    settings |= asdict(session.method)
+    settings |= {"timeout": session.timeout, "memory_limit": session.memory_limit}
     versions = environment({run.blank.backend: run.options.backend for run in runs})
 
     kept = None
@@ -142,14 +156,14 @@ def _collect(
     bar = Progress(
         *columns, console=console, disable=not progress, refresh_per_second=2, redirect_stdout=False
     )
-    task = bar.add_task("comparing", total=total, completed=len(rows))
+    counter = bar.add_task("comparing", total=total, completed=len(rows))
     visits: dict[int, Visit] = {}
     try:
         with bar, closing(finished):
             for number, row, visit in finished:
                 keep(number, row)
                 visits |= {} if visit is None else {number: visit}
-                bar.advance(task)
+                bar.advance(counter)
     finally:
         for number in (crowded := overcrowded(visits)):
             keep(number, replace(rows[number], shared_cores=True))

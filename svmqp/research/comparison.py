@@ -3,15 +3,17 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean, median
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from svmqp.errors import InputError
 from svmqp.numerics.arrays import Floats
-from svmqp.numerics.validation import as_number
-from svmqp.research.rows import Report, Row
+from svmqp.numerics.validation import as_choice, as_number
+from svmqp.research.planning import listed
+from svmqp.research.rows import Report, Row, TracePoint
 from svmqp.research.tables import Table, shown
 
 if TYPE_CHECKING:
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 SHIFT = 0.01
 """Seconds added inside the geometric mean, so that the quickest problems do not decide it."""
+_KEYS = ("problem", "backend", "formulation", "solver", "tol")
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,7 +29,8 @@ class Comparison(Report):
     """The rows of a comparison. Printing it shows a summary for each solver.
 
     A solver is a backend on a formulation, at one tolerance. Its time on a problem is the median
-    over the repeats, and a run that is not certified counts as ``failure_time``.
+    over the repeats, and a run that is not certified counts as ``failure_time``. It is ranked
+    against the others at the same tolerance.
 
     Attributes:
         rows: One for each run, in the order planned.
@@ -46,6 +50,29 @@ class Comparison(Report):
         if (limit := self.settings["time_limit"]) < math.inf:
             return float(max(limit, slowest))
         return 10 * max(slowest, *(np.nan_to_num(row.total_time) for row in self.rows))
+
+    def select(self, **columns: Any) -> "Comparison":
+        """The rows with the given values, or any in a list, as in ``select(tol=1e-6)``.
+
+        The columns are ``tol``, ``problem``, ``backend``, ``formulation`` and ``solver``.
+        """
+        rows = self.rows
+        for column, given in columns.items():
+            wanted, present = listed(given, column), list(self.groupby(column))
+            if missing := [value for value in wanted if value not in present]:
+                raise InputError(f"no row has {column}={missing[0]!r}; choose from {present}")
+            rows = tuple(row for row in rows if getattr(row, column) in wanted)
+        if not rows:
+            raise InputError(f"no row has all of {columns}")
+        return replace(self, rows=rows)
+
+    def groupby(self, column: str) -> dict[Any, "Comparison"]:
+        """A comparison for each value of a column that ``select`` takes."""
+        as_choice(column, "column", _KEYS)
+        groups = defaultdict(list)
+        for row in self.rows:
+            groups[getattr(row, column)].append(row)
+        return {value: replace(self, rows=tuple(rows)) for value, rows in groups.items()}
 
     def success_rate(self) -> dict[str, float]:
         """The share of each solver's runs that were certified."""
@@ -96,6 +123,40 @@ class Comparison(Report):
 
         return accuracy(self.rows, problem, ax)
 
+    def traces(self) -> Any:
+        """A pandas DataFrame with the certified ``gap`` at each ``iterations`` and ``time``.
+
+        For a general QP, or where constraints are broken, that is the row's whole ``error``.
+        """
+        import pandas as pd
+
+        lines = [
+            (*(getattr(row, key) for key in _KEYS), *point)
+            for row in self._traced()
+            for point in row.trace
+        ]
+        return pd.DataFrame(lines, columns=[*_KEYS, *TracePoint._fields])
+
+    def plot_convergence(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        problem: str | None = None,
+        x: Literal["time", "iterations"] = "time",
+    ) -> "Axes":
+        """Each solver's certified error on its way to the answer, for one problem or for all."""
+        from svmqp.research.pictures import convergence
+
+        return convergence(self._traced(), problem, as_choice(x, "x", ("time", "iterations")), ax)
+
+    def _traced(self) -> list[Row]:
+        if not (rows := [row for row in self.rows if row.trace]):
+            raise InputError(
+                "no row has a trace; compare(..., trace=True) gives one to each run that "
+                "reaches a point at the tightest tol"
+            )
+        return rows
+
     def _solvers(self) -> dict[str, list[Row]]:
         several, groups = len({row.tol for row in self.rows}) > 1, defaultdict(list)
         for row in self.rows:
@@ -104,14 +165,18 @@ class Comparison(Report):
 
     def _summary(self, shift: float) -> dict[str, dict[str, float]]:
         means, rates = self.shifted_geometric_mean(shift), self.success_rate()
-        best = min(means.values())
+        tolerances = {name: rows[0].tol for name, rows in self._solvers().items()}
+        best = {
+            tol: min(means[name] for name in means if tolerances[name] == tol)
+            for tol in tolerances.values()
+        }
         return {
             name: {
                 "runs": len(rows),
                 "success_rate": rates[name],
                 "false_claims": sum(row.claim_true is False for row in rows),
                 "shifted_geometric_mean": means[name],
-                "relative": means[name] / best,
+                "relative": means[name] / best[tolerances[name]],
             }
             for name, rows in self._solvers().items()
         }

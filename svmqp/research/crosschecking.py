@@ -8,7 +8,7 @@ from typing import Any, Literal
 from svmqp.formulations.qp import QP
 from svmqp.modelling.problem import Problem
 from svmqp.research.differences import Difference, Yardstick, qp_differences
-from svmqp.research.measuring import measure
+from svmqp.research.measuring import Ask, measure
 from svmqp.research.planning import Backends, Formulations, plan
 from svmqp.research.rows import Report, Row
 from svmqp.research.tables import Table, shown
@@ -62,8 +62,8 @@ def crosscheck(
 ) -> Crosscheck:
     """Solve every formulation on every backend, and check that the answers are the same.
 
-    Each backend's own answer is judged, without polishing; one that falls short is asked again
-    at tighter settings. A backend that fails is a row, not an exception.
+    Each backend's own answer is judged, without our polishing; one that falls short is asked
+    again at tighter settings. A backend that fails is a row, not an exception.
 
     Args:
         problem: A ready-made or hand-written problem, or a general QP.
@@ -82,7 +82,7 @@ def crosscheck(
     """
     limits = {"time_limit": time_limit, "max_iter": max_iter, "working_set": working_set}
     runs = plan({"problem": problem}, backends, formulations, [tol], 1, polish=False, **limits)
-    return judged(problem, [measure(problem, run) for run in runs])
+    return judged(problem, [measure(problem, run, Ask(own_polishing=True)) for run in runs])
 
 
 def judged(problem: Problem | QP, rows: Sequence[Row]) -> Crosscheck:

@@ -18,6 +18,7 @@ from svmqp.research.child import Child, ChildEnded, import_path
 from svmqp.research.cores import Visit
 from svmqp.research.environment import machine
 from svmqp.research.rows import Row
+from svmqp.research.timing import Method
 from svmqp.research.worker import TIMED_OUT, make_run
 
 _THREAD_LIMITS = (
@@ -32,8 +33,7 @@ _MEMORY_CHECK_SECONDS = 0.05
 class Session:
     """What the children of one comparison have in common."""
 
-    threads: int
-    warm_up: bool
+    method: Method
     timeout: float
     memory_limit: float | None
     path: tuple[str, ...] = field(default_factory=import_path)
@@ -76,17 +76,18 @@ class _Guarded:
         self.session, self.busy = session, True
         self._problem: str | None = None
         self._idle_since, self._memory_taken = time.monotonic(), 0
-        self._child = Child(session.path, dict.fromkeys(_THREAD_LIMITS, str(session.threads)))
+        self._child = Child(
+            session.path, dict.fromkeys(_THREAD_LIMITS, str(session.method.threads))
+        )
         _children.add(self)
         threading.Thread(target=self._guard, daemon=True).start()
 
     def ask(self, problem: bytes, job: Job) -> Row:
         """The job's row, whatever becomes of the process."""
         began, is_new = time.perf_counter(), job.blank.problem != self._problem
-        self._problem, session = job.blank.problem, self.session
-        settings = session.threads, session.warm_up, session.timeout
+        self._problem, settings = job.blank.problem, (self.session.method, self.session.timeout)
         try:
-            row = self._child.call(make_run, settings, problem if is_new else None, *job)
+            row = self._child.call(make_run, *settings, problem if is_new else None, *job)
         except ChildEnded as ended:
             seconds = time.perf_counter() - began
             status, message = self._cause_of_death(ended.code, seconds)
@@ -142,7 +143,7 @@ def run_isolated(session: Session, problem: bytes, job: Job) -> tuple[Row, Visit
         child = child or _Guarded(session)
         child.busy = True
     row = replace(child.ask(problem, job), machine=machine())
-    return row, Visit(machine(), places(session.threads), start, time.time())
+    return row, Visit(machine(), places(session.method.threads), start, time.time())
 
 
 def places(threads: int) -> int:

@@ -19,6 +19,7 @@ _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#222222", "#E69F00", "#
 _DASHES = ("-", "--", ":", "-.")
 _MARKERS = ("o", "^", "s", "D")
 _SMALLEST_ERROR = 1e-16
+_MOST_MARKS = 20
 
 
 def profile(ratios: Mapping[str, Floats], ax: Axes | None) -> Axes:
@@ -39,9 +40,7 @@ def profile(ratios: Mapping[str, Floats], ax: Axes | None) -> Axes:
 
 def accuracy(rows: Sequence[Row], problem: str | None, ax: Axes | None) -> Axes:
     """A faint mark for each run that gave a point, and a line through each solver's means."""
-    if problem is not None:
-        as_choice(str(problem), "problem", dict.fromkeys(row.problem for row in rows))
-        rows = [row for row in rows if row.problem == str(problem)]
+    rows = _of_problem(rows, problem)
     ax, names, lines = _axes(ax), list(dict.fromkeys(row.solver for row in rows)), []
     for name, (colour, variant) in zip(names, _styles(names), strict=True):
         own = [row for row in rows if row.solver == name and row.error < np.inf]
@@ -57,6 +56,37 @@ def accuracy(rows: Sequence[Row], problem: str | None, ax: Axes | None) -> Axes:
     if problem is not None:
         ax.set_title(printable(str(problem)), parse_math=False)
     return _finished(ax, lines, names)
+
+
+def convergence(rows: Sequence[Row], problem: str | None, x: str, ax: Axes | None) -> Axes:
+    """A line for each traced run, over a band of the errors that are within tolerance."""
+    rows = _of_problem(rows, problem)
+    ax, names, lines = _axes(ax), list(dict.fromkeys(row.solver for row in rows)), {}
+    styles = dict(zip(names, _styles(names), strict=True))
+    for row in rows:
+        colour, variant = styles[row.solver]
+        (lines[row.solver],) = ax.plot(
+            [getattr(point, x) for point in row.trace],
+            [max(point.gap, _SMALLEST_ERROR) for point in row.trace],
+            color=colour,
+            linestyle=_DASHES[variant],
+            marker=_MARKERS[variant],
+            markersize=3,
+            markevery=max(len(row.trace) // _MOST_MARKS, 1),
+        )
+    ax.set(xscale="log", yscale="log", ylabel="certified error")
+    ax.set_xlabel("time (s)" if x == "time" else x)
+    ax.axhspan(ax.get_ylim()[0], rows[0].tol, color="0.93", zorder=0, linewidth=0)
+    if len({row.problem for row in rows}) == 1:
+        ax.set_title(printable(rows[0].problem), parse_math=False)
+    return _finished(ax, list(lines.values()), names)
+
+
+def _of_problem(rows: Sequence[Row], problem: str | None) -> Sequence[Row]:
+    if problem is None:
+        return rows
+    as_choice(str(problem), "problem", dict.fromkeys(row.problem for row in rows))
+    return [row for row in rows if row.problem == str(problem)]
 
 
 def _styles(names: Sequence[str]) -> list[tuple[str, int]]:

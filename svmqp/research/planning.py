@@ -9,7 +9,7 @@ from svmqp.errors import BackendError, InputError
 from svmqp.formulations import FORMULATIONS
 from svmqp.formulations.primal import primal_name
 from svmqp.formulations.program import Program
-from svmqp.formulations.qp import QP
+from svmqp.formulations.qp import NO_FORMULATION, QP
 from svmqp.modelling.problem import Problem
 from svmqp.numerics.validation import as_choice
 from svmqp.research.rows import Row
@@ -33,6 +33,7 @@ class Run:
 
     options: Options
     blank: Row
+    is_traced: bool = False
 
 
 class _Entrant(NamedTuple):
@@ -79,13 +80,14 @@ def plan(
 
     runs = []
     for name, problem in problems.items():
-        own_kinds = kinds if isinstance(problem, Problem) else ["plain"]
+        is_model = isinstance(problem, Problem)
+        own_kinds = kinds if is_model else [NO_FORMULATION]
         grid = itertools.product(range(repeats), tolerances, entrants.items(), own_kinds)
         for repeat, tol, (label, (backend, own)), kind in grid:
-            formulation = "auto" if kind == "plain" else kind
+            formulation = kind if is_model else "auto"
             options = Options(backend, formulation, tol, backend_options=own, **settings)
             what = primal_names[name] if kind == "primal" else kind
-            solver = label if kind == "plain" else f"{label} {kind_names.get(kind, kind)}"
+            solver = f"{label} {kind_names.get(kind, kind)}" if is_model else label
             runs.append(Run(options, Row(name, label, what, float(tol), repeat, solver=solver)))
     return runs
 

@@ -3,10 +3,18 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from svmqp.files.atomic import FilePath
 from svmqp.research.tables import Table, as_csv, written
+
+
+class TracePoint(NamedTuple):
+    """A solver's certified error after so many iterations and seconds."""
+
+    iterations: int
+    time: float
+    gap: float
 
 
 @dataclass(frozen=True)
@@ -31,6 +39,8 @@ class Row:
             best-certified row, in the objective and in the values that the problem fixes.
         agrees: In a cross-check, whether the row is optimal, and as near as the gaps require.
         solution: In a cross-check, the backend's solution.
+        solver_tol: The tolerance that the solver was last asked for, in its own measures.
+        trace: With ``trace=True``, the solver's way to this answer.
     """
 
     problem: str
@@ -58,6 +68,8 @@ class Row:
     model_difference: float = math.nan
     agrees: bool | None = None
     solution: Any = field(default=None, repr=False, compare=False)
+    solver_tol: float = math.nan
+    trace: tuple[TracePoint, ...] = field(default=(), repr=False)
 
     @property
     def success(self) -> bool:
@@ -80,7 +92,8 @@ class Report(ABC):
     def _table(self) -> Table: ...
 
     def _records(self) -> tuple[list[str], list[list[Any]]]:
-        names = [each.name for each in fields(Row) if each.name not in ("solution", *self._unused)]
+        unused = "solution", "trace", *self._unused
+        names = [each.name for each in fields(Row) if each.name not in unused]
         return names, [[getattr(row, name) for name in names] for row in self.rows]
 
     def to_frame(self) -> Any:

@@ -25,8 +25,8 @@ LOST_WORKER = "its Dask worker died each time that it was tried"
 
 def in_this_process(problems: Problems, runs: Mapping[int, Run], session: Session) -> Finished:
     """One run after another, with no protection."""
-    timer = Timer(session.threads, session.warm_up)
-    with threadpool_limits(session.threads):
+    timer = Timer(session.method)
+    with threadpool_limits(session.method.threads):
         for number, run in runs.items():
             row = timer.row(problems[run.blank.problem], run)
             yield number, replace(row, machine=machine()), None
@@ -38,7 +38,7 @@ def through_joblib(
     """Threads suffice, since each only waits for a child. ``parallel_config`` may choose others."""
     data, jobs = _packed(problems, runs)
     if n_jobs is not None and n_jobs < 0:  # One for each place, where joblib counts cores.
-        n_jobs = max(places(session.threads) + 1 + n_jobs, 1)
+        n_jobs = max(places(session.method.threads) + 1 + n_jobs, 1)
     # The multiprocessing backend would hold back every row until the last.
     streams = get_active_backend(prefer="threads")[0].supports_return_generator
     wish = {"prefer": "threads"} if streams else {"backend": "threading"}

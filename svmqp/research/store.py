@@ -12,7 +12,7 @@ from svmqp.formulations.qp import QP
 from svmqp.modelling.problem import Problem
 from svmqp.research.fingerprints import backend_fingerprint, digest, problem_fingerprint
 from svmqp.research.planning import Run
-from svmqp.research.rows import Row
+from svmqp.research.rows import Row, TracePoint
 from svmqp.research.tables import written
 
 
@@ -43,7 +43,15 @@ class Store:
             row = run.blank
             settings = vars(run.options) | {"backend": backends[row.backend], "backend_options": 0}
             key = digest(
-                [row.problem, data[row.problem], row.backend, row.repeat, settings, shared]
+                [
+                    row.problem,
+                    data[row.problem],
+                    row.backend,
+                    row.repeat,
+                    settings,
+                    shared,
+                    run.is_traced,
+                ]
             )
             self._files.append(Path(folder, f"{key}.json"))
 
@@ -55,7 +63,8 @@ class Store:
                 row = Row(**json.loads(file.read_text(encoding="utf-8")))
             except (OSError, ValueError, TypeError):
                 continue
-            rows[number] = replace(row, solver=run.blank.solver)
+            trace = tuple(TracePoint(*point) for point in row.trace)
+            rows[number] = replace(row, solver=run.blank.solver, trace=trace)
         return rows
 
     def save(self, number: int, row: Row) -> None:

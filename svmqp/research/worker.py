@@ -9,16 +9,16 @@ from functools import cache
 from typing import Any
 
 from svmqp.research.rows import Row
-from svmqp.research.timing import Timer
+from svmqp.research.timing import Method, Timer
 
 TIMED_OUT = 1
 """The exit code with which ``faulthandler`` ends a process."""
 
 
 class _Worker:
-    def __init__(self, threads: int, warm_up: bool, timeout: float) -> None:
+    def __init__(self, method: Method, timeout: float) -> None:
         self._timeout, self._silence = timeout, os.open(os.devnull, os.O_WRONLY)
-        self._timer = Timer(threads, warm_up, self._watch)
+        self._timer = Timer(method, self._watch)
         self._packed = b""
         self._problem: Any = None
 
@@ -43,8 +43,6 @@ class _Worker:
 _worker = cache(_Worker)
 
 
-def make_run(
-    settings: tuple[int, bool, float], problem: bytes | None, run: bytes, blank: Row
-) -> Row:
+def make_run(method: Method, timeout: float, problem: bytes | None, run: bytes, blank: Row) -> Row:
     """The row of a pickled run on a pickled problem, or on the last one if that is None."""
-    return _worker(*settings).row(problem, run, blank)
+    return _worker(method, timeout).row(problem, run, blank)

@@ -48,12 +48,12 @@ def test_backends_get_labels_of_their_own(backends, labels):
     assert [row.backend for row in compare([fakes.blobs()], backends).rows] == labels
 
 
-def test_by_default_the_solver_gets_the_whole_qp_once_after_a_small_warm_up(tmp_path):
+def test_untuned_the_solver_gets_the_whole_qp_once_after_a_small_warm_up(tmp_path):
     class Rough(fakes.Logged, fakes.Hasty):
         pass
 
     compare(fakes.blobs(700), Rough(tmp_path / "imports"))
-    (row,) = compare(fakes.blobs(700), backend := Rough(tmp_path / "log")).rows
+    (row,) = compare(fakes.blobs(700), backend := Rough(tmp_path / "log"), tune=False).rows
     assert backend.calls() == ["4", "700"]
     assert (row.status, row.claim, row.claim_true) == ("inaccurate", "solved", False)
 
@@ -81,7 +81,7 @@ def test_the_progress_bar_counts_runs(capsys):
 
 def test_an_interrupted_comparison_resumes(tmp_path):
     problems, backend = {n: fakes.blobs(n) for n in (10, 11, 12)}, fakes.Logged(tmp_path / "log")
-    settings = {"store": tmp_path / "runs", "warm_up": False}
+    settings = {"store": tmp_path / "runs", "warm_up": False, "tune": False}
     (tmp_path / "stop").touch()
     with pytest.raises(KeyboardInterrupt):
         compare(problems, backend, **settings)
@@ -111,6 +111,8 @@ def test_an_interrupted_comparison_resumes(tmp_path):
         {"max_iter": 90},
         {"time_limit": 50},
         {"threads": 2},
+        {"tune": True},
+        {"trace": True},
     ],
     ids=lambda change: next(iter(change)),
 )
@@ -119,10 +121,17 @@ def test_a_resume_reuses_nothing_from_other_data_or_settings(tmp_path, change):
 
     def calls_after(problem=problem, options=(), **settings):
         backends = {"same label": (backend, dict(options))}
-        compare({"same name": problem}, backends, store=tmp_path, warm_up=False, **settings)
+        compare(
+            {"same name": problem},
+            backends,
+            store=tmp_path,
+            warm_up=False,
+            **{"tune": False} | settings,
+        )
         return len(backend.calls())
 
-    assert [calls_after(), calls_after(), calls_after(**change)] == [1, 1, 2]
+    assert [calls_after(), calls_after()] == [1, 1]
+    assert calls_after(**change) > 1
 
 
 def test_every_part_of_a_problem_is_in_its_fingerprint():

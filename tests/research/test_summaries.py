@@ -50,6 +50,23 @@ def test_failures_count_as_the_time_limit_and_repeats_by_their_median():
     assert "a: inaccurate on r." in str(result)
 
 
+def test_tables_and_profiles_are_filtered_and_grouped_by_tolerance(ax):
+    times = {("a", 1e-3): 1.0, ("b", 1e-3): 2.0, ("a", 1e-6): 40.0, ("b", 1e-6): 10.0}
+    rows = tuple(
+        Row("p", name, "dual", tol, status="optimal", solver=name, time=seconds)
+        for (name, tol), seconds in times.items()
+    )
+    result = Comparison(rows, {"time_limit": 100.0}, {})
+    assert result.summary().relative.tolist() == pytest.approx([1, 2, 4, 1])
+    assert result.select(tol=1e-6).summary().relative.to_dict() == pytest.approx({"a": 4, "b": 1})
+    assert result.select(tol=[1e-3, 1e-6], backend="b").rows == rows[1::2]
+    assert len(result.groupby("tol")[1e-3].plot_profile(ax).lines) == 2
+    with pytest.raises(InputError, match=r"no row has tol=0\.1; choose from \[0\.001, 1e-06\]"):
+        result.select(tol=0.1)
+    with pytest.raises(InputError, match="unknown column 'tolerance'"):
+        result.select(tolerance=1e-6)
+
+
 @pytest.mark.parametrize(("time_limit", "charge"), [(100, 100), (2, 50), (math.inf, 500)])
 def test_failing_is_never_quicker_than_succeeding(time_limit, charge):
     assert comparison(TIMES, time_limit).failure_time == charge
