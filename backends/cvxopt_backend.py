@@ -12,6 +12,7 @@ from svmqp.backend import (
     Backend,
     Capabilities,
     Floats,
+    GeneralProgram,
     Iterate,
     Limits,
     OneSided,
@@ -74,7 +75,8 @@ class CvxoptBackend(Backend):
             "reltol": _relative_tolerance(program, settings.tol),
             "feastol": max(settings.tol, 1e-10),
             "maxiters": settings.max_iter or 100,
-            "refinement": int(settings.tol < 1e-9),
+            # The sparse factorisation of a general QP is damped, which refinement undoes.
+            "refinement": 2 if isinstance(program, GeneralProgram) else int(settings.tol < 1e-9),
             **settings.options,
         }
         try:

@@ -49,7 +49,7 @@ class OsqpBackend(Backend):
         began = time.perf_counter()
         qp, rows = program.qp, len(program.l)
         bounded = ((qp.lb > -np.inf) | (qp.ub < np.inf)).nonzero()[0]
-        options = _options(settings, qp.P.nnz + qp.A.nnz + len(qp.q))
+        options = _options(settings, qp.P.nnz + qp.A.nnz + len(qp.q), program.is_scaled)
         solver = _Solver(algebra="builtin")
         # The last row, 0 = 0, is always active. Without one, polishing prints a message.
         lower, upper = (
@@ -72,7 +72,7 @@ class OsqpBackend(Backend):
         return Answer(stop, iterate, result.info.iter, setup_time)
 
 
-def _options(settings: Settings, entries: int) -> dict[str, Any]:
+def _options(settings: Settings, entries: int, is_scaled: bool) -> dict[str, Any]:
     rough = settings.tol > 1e-4
     enough = 4000 if rough else int(np.clip(2e8 / entries, 4e3, 2e5))
     options = {
@@ -83,9 +83,10 @@ def _options(settings: Settings, entries: int) -> dict[str, Any]:
         "eps_rel": settings.tol,
         "eps_prim_inf": 1e-7,
         "eps_dual_inf": 1e-7,
-        "adaptive_rho": 3,  # By the KKT error. On a fixed schedule it cycles on linear programs.
         "max_iter": min(settings.max_iter or enough, MOST_ITERATIONS),
     }
+    if is_scaled:  # A QP as it was given gets OSQP as it comes.
+        options["adaptive_rho"] = 3  # By the KKT error: on a schedule it cycles on linear programs.
     if settings.tol < 1e-11:  # Asked only when all else failed, and a fixed step cannot cycle.
         options |= {"adaptive_rho": 0, "rho": 1.0}
     if settings.time_limit:

@@ -30,9 +30,8 @@ problems = {
     for margin, C in (("hard margin", float("inf")), ("C = 0.1", 0.1), ("C = 1", 1.0))
 }
 
-result = sq.compare(
-    problems, ["cvxopt", "cvxpy", "osqp"], tol=[1e-3, 1e-6], time_limit=10, trace=True
-)
+solvers = ["cvxopt", "cvxpy", "osqp"]
+result = sq.compare(problems, solvers, tol=[1e-3, 1e-6], time_limit=10, trace=True)
 print(result.to_markdown(), result.environment, sep="\n")
 result.to_latex(folder / "comparison-table.tex")
 

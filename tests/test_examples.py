@@ -30,3 +30,15 @@ def test_an_example_gives_its_published_values(
         assert list(map(float, re.findall(r"-?[\d.]+", row))) == pytest.approx(published, abs=2e-6)
     assert also in output
     assert (tmp_path / f"{name}.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_comparison_gives_a_papers_table_and_figures(tmp_path, monkeypatch):
+    pyplot = pytest.importorskip("matplotlib.pyplot")
+    monkeypatch.setattr("sys.argv", ["compare_backends.py", str(tmp_path)])
+    result = runpy.run_path(str(EXAMPLES / "compare_backends.py"), run_name="__main__")["result"]
+    pyplot.close("all")
+    assert all(row.success for row in result.rows)
+    assert result.traces().groupby(["backend", "formulation"]).ngroups == 3 * 3
+    assert "osqp dual, tol 1e-06" in (tmp_path / "comparison-table.tex").read_text()
+    for name in ("profile", "convergence"):
+        assert (tmp_path / f"comparison-{name}.png").read_bytes().startswith(b"\x89PNG")

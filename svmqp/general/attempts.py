@@ -58,16 +58,21 @@ class QPAttempts(Attempts[Residuals]):
 
     def __init__(self, subject: Subject, runner: Runner, form: Form, start: Iterate | None) -> None:
         self._subject, self._runner, self._form, self._start = subject, runner, form, start
-        self._scaled, self._is_futile = subject.scaled, False
+        self._scaled, self._failures = subject.scaled, 0
         self._centre = np.zeros(len(subject.qp.q))
         self._last: Residuals | None = None
 
     def attempt(self, backend_tol: float, is_last: bool) -> Residuals | None:
-        if self._is_futile:
+        is_first_order = self._runner.backend.capabilities.first_order
+        # At a tighter tolerance a solver takes the same steps to the same end. A first-order one
+        # may allow itself more of them than for a rough answer, and has a last resort.
+        if self._failures > is_first_order and not (is_first_order and is_last):
             return None
         runner, (program, start) = self._runner, self._posed()
         observe = None if runner.options.callback is None else self._observe
-        answer = runner.call(program, _MARGIN * backend_tol, start, observe=observe)
+        if backend_tol < runner.options.tol:  # A rough answer is meant for polishing.
+            backend_tol *= _MARGIN
+        answer = runner.call(program, backend_tol, start, observe=observe)
         if answer.iterate is None:
             self._last = None
             return None
@@ -117,13 +122,12 @@ class QPAttempts(Attempts[Residuals]):
             if last is not None and last.overall_gap <= costs.NEAR:
                 self._centre = last.point.x / self._scaled.variables
             else:
-                self._is_futile = True
+                self._failures += 1
         elif last is not None and runner.claim == Stop.SOLVED:
             self._scaled, self._start = self._scaled.around(last), last.point
         else:
             self._scaled, self._start = self._subject.scaled, None
-            # At a tighter tolerance, other methods would take the same steps to the same end.
-            self._is_futile = not runner.backend.capabilities.first_order
+            self._failures += 1
 
 
 def _proximal_step(qp: QP, centre: Floats) -> QP:

@@ -26,6 +26,8 @@ SIX_DIGITS = 5e-6
 """The largest relative error in a number printed to six digits. That of float32 is smaller."""
 _FLOAT64_ROUNDING = 1e-11  # What float64 arithmetic may leave in an entry that was computed.
 _SHORTEST_ROW = 1e-3  # Of a typical diagonal entry. Shorter rows carry the others' rounding.
+_UNTHREADED_ROWS = 256
+"""Up to here a packed factorisation takes a millisecond, and waking busy threads far longer."""
 
 
 def damped_cholesky(matrix: Floats, diagonal: Floats) -> Floats:
@@ -132,6 +134,8 @@ def _is_definite(matrix: Matrix, shift: float) -> bool:
     if is_dense(matrix):
         shifted = matrix.copy()
         shifted.ravel()[:: len(matrix) + 1] += shift
+        if len(matrix) <= _UNTHREADED_ROWS:
+            return not lapack.dpptrf(len(matrix), lapack.dtrttp(shifted.T)[0], overwrite_ap=1)[1]
         return not lapack.dpotrf(shifted.T, overwrite_a=1, clean=0)[1]
     from scipy.sparse.linalg import splu
 
