@@ -46,9 +46,10 @@ class PiqpBackend(Backend):
         assign(solver.settings, _KNOWN.options(settings, 0.0), self.name)
         solver.setup(P, qp.q, E, qp.l[equal], G, qp.l[ranged], qp.u[ranged], qp.lb, qp.ub)
         setup_time = time.perf_counter() - began
-        if settings.time_limit and len(qp.q) + len(qp.l) > _ALWAYS_QUICK:
-            _limit_iterations(solver, max(settings.time_limit, _SHORTEST) - setup_time)
-        status, result = solver.solve().name, solver.result
+        seconds = max(settings.time_limit or np.inf, _SHORTEST) - setup_time
+        is_timed = seconds < np.inf and len(qp.q) + len(qp.l) > _ALWAYS_QUICK
+        status = (_solve_within(solver, seconds) if is_timed else solver.solve()).name
+        result = solver.result
         if status == "PIQP_INVALID_SETTINGS":
             raise InputError(f"piqp refuses the options {dict(settings.options)}")
         y = np.zeros(len(qp.l))
@@ -58,10 +59,11 @@ class PiqpBackend(Backend):
         return Answer(_STOPS.get(status, Stop.STALLED), iterate, result.info.iter, setup_time)
 
 
-def _limit_iterations(solver: Any, seconds: float) -> None:
-    """PIQP has no clock, so one iteration is timed, and it is allowed as many as will fit."""
+def _solve_within(solver: Any, seconds: float) -> Any:
+    """PIQP has no clock, so one iteration is timed, and it starts again with as many as fit."""
     most, solver.settings.max_iter = solver.settings.max_iter, 1
     began = time.perf_counter()
-    solver.solve()
+    status = solver.solve()
     each = (time.perf_counter() - began) / 2  # Finding its starting point costs as much again.
     solver.settings.max_iter = int(min(most, max(seconds / each - 3, 1)))
+    return solver.solve() if solver.settings.max_iter > 1 else status

@@ -44,7 +44,8 @@ def require_convex(qp: QP, seconds: float = math.inf) -> QP:
 def _principal_part(P: Any, used: Indices) -> Matrix:
     """A symmetric CSC matrix without its empty rows and columns."""
     starts = np.append(P.indptr[used], P.nnz)
-    return sp.csr_array((P.data, used.searchsorted(P.indices), starts), (len(used), len(used)))
+    columns = P.indices if len(used) == P.shape[0] else used.searchsorted(P.indices)
+    return sp.csr_array((P.data, columns, starts), (len(used), len(used)))
 
 
 def require_ordered_sides(qp: QP) -> None:

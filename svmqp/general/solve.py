@@ -102,6 +102,8 @@ def run_qp(
     except TimeoutError:
         convex, is_convex = qp, False
     with np.errstate(all="ignore"):  # A diverged point may overflow; it then proves nothing.
+        if convex is not qp:  # The ridge would give a minimum to a QP that has none.
+            Subject(qp, budget).diagnose()
         search = _Search(Subject(convex, budget), Runner(options, budget), start)
         if is_convex:
             search.run(reserves, first_form)

@@ -1,4 +1,5 @@
 import csv
+import threading
 
 import numpy as np
 import pytest
@@ -262,6 +263,22 @@ def test_a_p_that_rounding_made_indefinite_is_solved(rounded, backend):
     result = sq.solve_qp(qp, backend)
     assert (result.status, result.objective) == ("optimal", pytest.approx(qp.objective(result.x)))
     assert result.objective == pytest.approx(sq.solve_qp(exact).objective, rel=1e-5)
+
+
+def test_the_ridge_on_a_rounded_p_hides_no_direction_of_descent():
+    X = np.random.default_rng(0).normal(size=(30, 3))
+    P = sp.block_diag([np.float32(X @ X.T), np.ones((2, 2))])
+    with pytest.raises(sq.UnboundedError):
+        sq.solve_qp(sq.QP(P, np.eye(32)[-1]))
+
+
+def test_a_check_of_convexity_that_outlasts_the_time_limit_proves_nothing(monkeypatch):
+    release = threading.Event()
+    monkeypatch.setattr("svmqp.general.checks.rounding_ridge", lambda P: release.wait(60))
+    saddle = sq.QP(2 - np.eye(101), np.zeros(101))  # The origin meets its KKT conditions.
+    with pytest.warns(sq.AccuracyWarning):
+        assert sq.solve_qp(saddle, time_limit=0.05).status == "limit"
+    release.set()
 
 
 @pytest.mark.parametrize("backend", ["cvxopt", "native"])
