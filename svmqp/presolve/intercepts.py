@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import null_space
 
 from svmqp.numerics.arrays import EPSILON, Floats, dense, dot, sample, typical
 from svmqp.presolve.chain import Step
@@ -17,7 +18,8 @@ class SeparateIntercepts(Step):
     """A basis in which each row has one unpenalised unknown, where there is one.
 
     A ν model's (b, ρ) become b + ρ and b − ρ. Each can then be found on its own, and the dual's
-    equalities share no multiplier.
+    equalities share no multiplier. The two intercepts of ``f + g`` become their sum, and a
+    difference that no row has.
     """
 
     name = "separate the intercepts"
@@ -28,18 +30,24 @@ class SeparateIntercepts(Step):
         if count > NARROW or form.groups.are_disjoint:
             return
         columns = dense(form.equality_columns)
-        separated, self._basis = np.zeros_like(columns), np.zeros((count, count))
+        separated, directions = np.zeros_like(columns), list[Floats]()
         left = columns.any(axis=1)
-        for group in range(count):
-            direction = self._basis[group] = columns[left.argmax()]
+        while left.any() and (group := len(directions)) < count:
+            directions.append(direction := columns[left.argmax()])
             pivot = np.abs(direction).argmax()
             multiple = columns[:, pivot] / direction[pivot]
             for column, entry in zip(columns.T, direction, strict=True):
                 multiple[column != multiple * entry] = 0.0
             separated[:, group] = multiple
             left &= multiple == 0
-        if not left.any() and np.linalg.matrix_rank(self._basis) == count:
-            cost = np.append(form.cost[:first], np.linalg.solve(self._basis.T, form.cost[first:]))
+        used = np.array(directions)
+        if not left.any() and np.linalg.matrix_rank(used) == len(used):
+            self._basis = np.vstack([used, null_space(used).T])
+            cost = np.linalg.solve(self._basis.T, form.cost[first:]).astype(np.float64)
+            # Rounding must not put a price on an unknown that no row holds.
+            is_noise = np.abs(cost) <= 8 * EPSILON * np.abs(form.cost[first:]).max()
+            cost[is_noise & (np.arange(count) >= len(used))] = 0.0
+            cost = np.append(form.cost[:first], cost)
             design = Design([*form.penalised_design.groups, Columns(separated)], form.size)
             self.form = replace(form, design=design, cost=cost)
 

@@ -16,12 +16,23 @@ from scipy.sparse.csgraph import connected_components
 
 from svmqp.kernels.definitions import Linear
 from svmqp.kernels.matrices import GramCache, KernelMatrix
-from svmqp.numerics.arrays import Floats, Indices, Mask, Matrix, compacted, dense, dot, times
+from svmqp.numerics.arrays import (
+    Floats,
+    Indices,
+    Mask,
+    Matrix,
+    compacted,
+    dense,
+    dot,
+    scale_rows,
+    times,
+)
 from svmqp.numerics.factors import damped_cholesky
 from svmqp.numerics.maps import Picks
+from svmqp.numerics.points import distinct_rows
 from svmqp.presolve.chain import Step
 from svmqp.rows.blocks import KernelBlock
-from svmqp.rows.design import NARROW, Design
+from svmqp.rows.design import Design
 from svmqp.rows.features import FeatureDesign, Features, features_of
 from svmqp.rows.form import Point, RowForm
 from svmqp.rows.units import Units
@@ -32,19 +43,23 @@ _GAP_SHARE = 0.1
 """The share of ``tol`` that leaving out a kernel's smallest directions may cost at worst."""
 _EXACT_POINTS = 1000
 """Up to here nothing is left out, since it would save only milliseconds."""
+_MOST_INTERCEPTS, _INDEPENDENT = 500, 1e-10
+"""How many unpenalised unknowns are quick to test, and the least eigenvalue of their cosines."""
 
 
 class Component(NamedTuple):
     """Squared rows, and the kernel blocks and design columns that they join together.
 
     Attributes:
-        others: The rows that stay, and hold one of those blocks or columns.
+        others: Rows that stay and hold any of those, one for each that are multiples in them.
+        multiples: Each row that stays as a multiple of one of the ``others``, or of none.
     """
 
     rows: Indices
     blocks: Indices
     columns: Indices
     others: Indices
+    multiples: Picks
 
 
 def squared_components(form: RowForm) -> list[Component]:
@@ -63,8 +78,30 @@ def squared_components(form: RowForm) -> list[Component]:
         rows, (blocks, columns) = squared[of_rows == label], np.split(labels == label, [count])
         is_held = uses @ (labels == label)
         is_held[rows] = False
-        components.append(Component(rows, *map(np.flatnonzero, (blocks, columns, is_held))))
-    return [each for each in components if _fixes_its_intercepts(form, each)]
+        blocks, columns, held = map(np.flatnonzero, (blocks, columns, is_held))
+        if _fixes_its_intercepts(form, rows, columns):
+            components.append(
+                Component(rows, blocks, columns, *_distinct(form, held, blocks, columns))
+            )
+    return components
+
+
+def _distinct(
+    form: RowForm, rows: Indices, blocks: Indices, columns: Indices
+) -> tuple[Indices, Picks]:
+    """Some rows without multiples of one another, as the two walls of a tube are."""
+    scale, index = np.zeros(form.size), np.zeros(form.size, dtype=np.intp)
+    if not len(rows):
+        return rows, Picks(scale, index, 1)
+    parts = [form.kernels[at].rows.sparse()[rows] for at in blocks]
+    parts.append(sp.csr_array(form.design.rows(rows)[:, columns]))
+    entries = sp.hstack(parts, format="csr")
+    entries.eliminate_zeros()
+    entries.sort_indices()
+    leading = entries.data[entries.indptr[:-1]]
+    first, index[rows] = distinct_rows(scale_rows(entries, 1 / leading))
+    scale[rows] = leading / leading[first][index[rows]]
+    return rows[first], Picks(scale, index, len(first))
 
 
 def _incidence(form: RowForm) -> Matrix:
@@ -74,15 +111,15 @@ def _incidence(form: RowForm) -> Matrix:
     return sp.hstack([sp.csr_array(part != 0) for part in parts], format="csr")
 
 
-def _fixes_its_intercepts(form: RowForm, component: Component) -> bool:
-    """Whether the rows give each unpenalised unknown a norm, so that H is definite."""
-    columns = component.columns[component.columns >= form.penalised] - form.penalised
-    if not 0 < len(columns) <= NARROW:
+def _fixes_its_intercepts(form: RowForm, rows: Indices, columns: Indices) -> bool:
+    """Whether some rows give each of their unpenalised unknowns a norm, so that H is definite."""
+    columns = columns[columns >= form.penalised] - form.penalised
+    if not 0 < len(columns) <= _MOST_INTERCEPTS:
         return not len(columns)
-    values = dense(form.equality_columns[component.rows][:, columns])
-    return bool(
-        np.linalg.matrix_rank(values / np.abs(values).max(axis=0), rtol=1e-6) == len(columns)
-    )
+    values = form.equality_columns[rows][:, columns]
+    gram = dense(values.T @ values)
+    lengths = np.sqrt(gram.diagonal())
+    return bool(np.linalg.eigvalsh(gram / lengths / lengths[:, None])[0] > _INDEPENDENT)
 
 
 def point_tolerances(form: RowForm, block: KernelBlock, is_gone: Mask, tol: float) -> Floats:
@@ -143,12 +180,9 @@ class EliminateSquares(Step):
 
     def _new_blocks(self) -> Iterator[KernelBlock]:
         for part in self._parts:
-            if count := len(others := part.component.others):
-                points, at = np.arange(count), self._kept.searchsorted(others)
+            if len(points := np.arange(len(part.features))):
                 matrix = GramCache().matrix(KernelMatrix(Linear(), part.features)).subset(points)
-                scale, index = np.zeros(len(self._kept)), np.zeros(len(self._kept), dtype=np.intp)
-                scale[at], index[at] = 1.0, points
-                yield KernelBlock(matrix, points, Picks(scale, index, count), 1.0)
+                yield KernelBlock(matrix, points, part.component.multiples.take(self._kept), 1.0)
 
     def apply(self, point: Point) -> Point:
         return Point(point.alpha[self._kept], point.x[self._columns])
@@ -174,7 +208,7 @@ class _Eliminated:
 
     def __init__(self, form: RowForm, component: Component, features: list[Features]) -> None:
         self._form, self.component = form, component
-        rows, blocks, columns, others = component
+        rows, blocks, columns, others, _ = component
         design = FeatureDesign(features, Design.of(compacted(form.design.matrix[:, columns])))
         self._squares, self._weights = design.take(rows), 1 / form.curvature[rows]
         ranks = [each.factor.rank for each in features]
@@ -194,8 +228,9 @@ class _Eliminated:
 
     def restore(self, point: Point) -> None:
         """Fill in its unknowns and multipliers, from the multipliers of the other rows."""
-        form, (rows, _, columns, others) = self._form, self.component
-        x = self._best + blas.dtrsv(self._upper, times(self.features.T, point.alpha[others]))
+        form, (rows, _, columns, others, multiples) = self._form, self.component
+        sums = multiples.transposed_times(point.alpha)[: len(others)]
+        x = self._best + blas.dtrsv(self._upper, times(self.features.T, sums))
         point.alpha[rows] = self._weights * (form.target[rows] - self._squares.times(x))
         point.x[columns] = x[len(x) - len(columns) :]
         # The dual's equalities hold only to the rounding of x, which heavy weights magnify.

@@ -182,6 +182,8 @@ def band_seconds(shape: Shape, new_rows: int, backend: Estimate) -> float:
 _PROBE_SHARE, _PROBED_POINTS = 0.02, (1000, 2000)
 """The share of a solve's time that measuring a kernel's rank may take; the samples worth trying."""
 _SQUARED_PASSES, _PASSES_PER_STIFFNESS, _SQUARED_UPDATE = 3.0, 2.0, 2e-9
+_MOST_COMBINED = 3.0
+"""Rows over more values than this are no slower to converge."""
 _FACTOR_CALLS, _FACTORED_STEPS, _FACTORED_ROW = 3e-3, 50, 5e-7
 
 
@@ -191,12 +193,16 @@ def probed_points(seconds: float) -> int:
     return min(affordable, _PROBED_POINTS[1]) if affordable >= _PROBED_POINTS[0] else 0
 
 
-def squared_rows_seconds(count: int, rows: int, stiffness: float) -> float:
+def squared_rows_seconds(count: int, rows: int, stiffness: float, points: float) -> float:
     """Squared rows are all free, so each is visited again and again, the more the heavier it is.
 
-    ``stiffness`` is a row's diagonal entry of the kernels' Hessian, over its curvature.
+    ``stiffness`` is a row's diagonal entry of the kernels' Hessian, over its curvature, and
+    ``points`` is how many values it combines.
     """
-    return (_SQUARED_PASSES + _PASSES_PER_STIFFNESS * stiffness) * count * rows * _SQUARED_UPDATE
+    passes = (_SQUARED_PASSES + _PASSES_PER_STIFFNESS * stiffness) * min(
+        points, _MOST_COMBINED
+    ) ** 2
+    return passes * count * rows * _SQUARED_UPDATE
 
 
 def cholesky_seconds(points: int, rank: int, kernel_cost: float) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 from svmqp.kernels.cholesky import PartialCholesky
 from svmqp.kernels.matrices import CACHE_BYTES
 from svmqp.kernels.stored import StoredRows
-from svmqp.numerics.arrays import Floats
+from svmqp.numerics.arrays import Floats, sample
 from svmqp.numerics.limits import COMPILE_FROM, fits_in_memory
 from svmqp.presolve.chain import Step
 from svmqp.presolve.features import FactorKernels
@@ -48,7 +48,9 @@ def elimination(form: RowForm, shape: Shape, tol: float, rival: float) -> Factor
     gone, kept = np.flatnonzero(is_gone), np.flatnonzero(~is_gone)
     stiffness = sum(np.square(block.row_lengths()[gone]) for block in form.kernels)
     mean_stiffness = float(np.mean(stiffness / form.curvature[gone]))
-    spared = costs.squared_rows_seconds(len(gone), form.size, mean_stiffness)
+    some = form.take(sample(gone)).kernels
+    points = sum(block.rows.sparse().nnz for block in some) / some[0].rows.height
+    spared = costs.squared_rows_seconds(len(gone), form.size, mean_stiffness, points)
     seconds = entries = 0.0
     for component in components:
         blocks = [form.kernels[at] for at in component.blocks]

@@ -112,7 +112,30 @@ def outputs():
     return problem, sum(optimum(smooth + hinge(cp.multiply(y, f[:12]))) for y in signs.T)
 
 
-@pytest.mark.parametrize("model", [tangle, outputs])
+def two_intercepts():
+    """Only the sum of the intercepts matters, and the rows that stay are multiples of a few."""
+    X, target, _ = data(80)
+    f, g = sq.Function(RBF), sq.Function()
+    both = f(X) + g(X)
+    objective = sq.squared_norm(f) + sq.squared_norm(g) + sq.squared(both - target) + both[0] / 3
+    problem = sq.Problem(objective + sq.absolute(both, 0.5), [3 * both <= 2, both >= -1])
+    (norm, f), w = rbf_function(GAMMA, X), cp.Variable(3)
+    both = f + X @ w
+    objective = norm + cp.sum_squares(w) + cp.sum_squares(both - target) + both[0] / 3
+    tube = cp.sum(cp.pos(cp.abs(both) - 0.5))
+    return problem, optimum(objective + tube, [3 * both <= 2, both >= -1])
+
+
+def test_a_price_on_one_of_two_intercepts_that_no_row_tells_apart_is_unbounded():
+    X, target, _ = data(20)
+    f, g = sq.Function(RBF), sq.Function()
+    objective = sq.squared_norm(f) + sq.squared_norm(g) + sq.absolute(f(X) + g(X) - target)
+    assert solved(sq.Problem(objective + 0.1 * (f.b + g.b))).plan.presolve
+    with pytest.raises(sq.UnboundedError):
+        sq.solve(sq.Problem(objective + 0.1 * f.b))
+
+
+@pytest.mark.parametrize("model", [tangle, outputs, two_intercepts])
 def test_elimination_gives_cvxpys_optimum(model):
     problem, wanted = model()
     for backend in ("native", "osqp", "cvxopt", "clarabel"):
