@@ -23,8 +23,6 @@ SMO_BURST = 32
 """Steps within one equality before the next has its turn."""
 SMO_OVERRELAXATION = 1.4
 """It saves about a quarter of the steps."""
-SWEEP_SHARE = 0.3
-"""A sweep over many groups skips those below this share of the last one's worst violation."""
 SMO_FIRST_GOAL, SMO_LEAST_GOAL = 3.0, 1e-2
 """In tol: the KKT violation at which the gap is first looked at, and a working set's least."""
 SMO_WARM_GOAL, SMO_BOLDEST_GOAL = 1e-2, 1e-3
@@ -92,16 +90,17 @@ _PROXIMAL_CALLS, _PROXIMAL_ENTRY, _PROXIMAL_CUBE = 1.5e-3, 1e-8, 3e-11
 
 def dual_methods(shape: Shape) -> dict[Method, float]:
     """The seconds of each method, other than interior points, that can solve such a dual."""
+    if shape.equalities > NARROW:
+        return {}
     rows, estimates = shape.rows, {}
     gram = rows**2 * (shape.kernel_cost + shape.row_entries) * _KERNEL_OPERATION
-    has_few_equalities = shape.equalities <= NARROW
-    if has_few_equalities and (shape.kernel_cost or shape.weights >= rows):
+    if shape.kernel_cost or shape.weights >= rows:
         steps = _PROXIMAL_CALLS + rows**2 * _PROXIMAL_ENTRY + rows**3 * _PROXIMAL_CUBE
         estimates[Method.PROXIMAL_NEWTON] = gram + steps
     if shape.may_compile and shape.kernel_cost and not shape.shared:
         steps = rows**2 * _SMO_ENTRY * (1 + rows / _SMO_CACHED_ROWS)
         estimates[Method.SMO] = _SMO_CALLS + gram + steps
-    if has_few_equalities and shape.may_compile and not shape.kernel_cost and shape.weights:
+    if shape.may_compile and not shape.kernel_cost and shape.weights:
         # With fewer rows than weights the dual is well conditioned, however large C is.
         by_shape = _SQUARE_PASSES * max(1.0, rows / shape.weights) ** 2
         passes = min(_LEAST_PASSES + _PASSES_PER_CONDITION * shape.condition**0.5, by_shape)

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from svmqp.backend import (
-    NARROW,
     Answer,
     Dual,
     Floats,
@@ -35,7 +34,6 @@ from svmqp.backend.compiled import (
 
 from . import costs
 from .costs import SMO_BURST, SMO_OVERRELAXATION
-from .group_sweeps import sweep_groups
 
 _BLOCKED = -1e300
 _ROUNDING = 1e-15
@@ -106,19 +104,11 @@ class _PaddedDual:
             self._gradient = padded.around(Point(self._alpha, x)).target
         self._levels = np.zeros(form.equalities + 1)
         ends = np.minimum(padded.lower, padded.upper), np.maximum(padded.lower, padded.upper)
-        self._fixed = (hessian, diagonal, *ends)
-        self._label, self._members = label, None
-        if form.equalities > NARROW:
-            own = np.where(tied[:size], label[:size], form.equalities + np.cumsum(~tied[:size]) - 1)
-            sizes = np.bincount(own, minlength=form.equalities)
-            self._members = own.argsort(kind="stable"), np.append(0, sizes.cumsum())
+        self._fixed = (hessian, diagonal, *ends, label)
 
     def step(self, goal: float, most: int) -> tuple[int, float]:
         """Step until no violation exceeds ``goal``; the steps taken, and the worst violation."""
-        state = self._gradient, self._alpha
-        if self._members is not None:
-            return sweep_groups(*self._fixed, *self._members, *state, self._levels[:-1], goal, most)
-        return take_steps(*self._fixed, self._label, *state, self._levels, goal, most)
+        return take_steps(*self._fixed, self._gradient, self._alpha, self._levels, goal, most)
 
     def iterate(self) -> Iterate:
         """The point in the problem's own units, exactly on the bounds that it has reached."""

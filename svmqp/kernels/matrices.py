@@ -16,6 +16,7 @@ from svmqp.kernels.stored import StoredRows
 from svmqp.numerics.arrays import Floats, Indices, Matrix, sample, take_rows
 from svmqp.numerics.factors import low_rank_factor
 from svmqp.numerics.limits import COMPILE_FROM
+from svmqp.numerics.maps import LinearMap
 from svmqp.numerics.points import distinct_rows, same_entries
 
 CACHE_BYTES = 400_000_000
@@ -98,6 +99,11 @@ class KernelMatrix:
             values[:] = symmetric(values)
             values[np.diag_indices(len(at))] += checked_ridge(values, values.diagonal())
         return scaled_both_sides(values, scale)
+
+    def combined_block(self, points: Indices, rows: LinearMap) -> Floats:
+        """``A K Aᵀ`` for rows ``A`` over some points, as a new array."""
+        half = rows.compose(self.block(points))
+        return np.asarray(rows.compose(np.ascontiguousarray(half.T)))
 
     def between(self, rows: Indices, columns: Indices, out: Floats | None = None) -> Floats:
         """``K[rows][:, columns]``, as a new array or in ``out``."""

@@ -2,12 +2,76 @@
 
 from dataclasses import replace
 
-from svmqp.kernels.matrices import GramCache
+import numpy as np
+import scipy.sparse as sp
+
+from svmqp.kernels.matrices import CACHE_BYTES, GramCache, KernelMatrix
+from svmqp.numerics.arrays import Matrix, scale_rows
+from svmqp.numerics.maps import Combinations, LinearMap, Picks
+from svmqp.numerics.points import distinct_rows
+from svmqp.rows.blocks import KernelBlock
+from svmqp.rows.derived_matrices import ForOutputs, WithSums
 from svmqp.rows.form import RowForm
+
+_LONG_ROW = 32  # A row over more points would bring too many into every working set.
 
 
 def with_shared_kernels(form: RowForm, cache: GramCache) -> RowForm:
-    """The form over the cache's matrices, with equal points of large data counted once."""
-    blocks = [replace(block, matrix=cache.matrix(block.matrix)) for block in form.kernels]
-    blocks = [block.without_repeats() if block.matrix.is_large else block for block in blocks]
+    """The form over the cache's matrices, and on large data with one block for each matrix.
+
+    There, equal points count once, and a long sum of points becomes one more point.
+    """
+    sharing: dict[KernelMatrix, list[KernelBlock]] = {}
+    for block in form.kernels:
+        matrix = cache.matrix(block.matrix)
+        sharing.setdefault(matrix, []).append(replace(block, matrix=matrix))
+    blocks = []
+    for matrix, some in sharing.items():
+        some = [block.without_repeats() for block in some] if matrix.is_large else some
+        if len(some) > 1 or (matrix.is_large and not isinstance(some[0].rows, Picks)):
+            some = [_joint_block(matrix, some)]
+        blocks += some
     return form.changed(kernels=tuple(blocks))
+
+
+def _joint_block(matrix: KernelMatrix, blocks: list[KernelBlock]) -> KernelBlock:
+    """One block with the Hessian of all these, whose functions become its outputs."""
+    weight, height, outputs = blocks[0].weight, blocks[0].rows.height, len(blocks)
+    maps = [
+        block.rows.relabelled(block.points, matrix.size).scaled((weight / block.weight) ** 0.5)
+        for block in blocks
+    ]
+    stacked = sp.vstack([each.sparse() for each in maps], format="csr")
+    if matrix.is_large:
+        matrix, stacked = _with_sums_as_points(matrix, stacked)
+    entries = stacked.tocoo()
+    output, row = np.divmod(entries.row.astype(np.intp), height)
+    matrix = ForOutputs(matrix, outputs) if outputs > 1 else matrix
+    places = row, entries.col.astype(np.intp) * outputs + output
+    rows = _as_map(sp.csr_array((entries.data, places), shape=(height, matrix.size)))
+    return KernelBlock(matrix, np.arange(matrix.size), rows, weight)
+
+
+def _with_sums_as_points(matrix: KernelMatrix, rows: Matrix) -> tuple[KernelMatrix, Matrix]:
+    """The matrix with a point for each distinct long row, and the rows over that matrix."""
+    is_long = np.diff(rows.indptr) > _LONG_ROW
+    if not 0 < 8 * matrix.size * np.count_nonzero(is_long) <= CACHE_BYTES:
+        return matrix, rows
+    # A limit on a sum from above and one from below are multiples of one point.
+    long = rows[is_long]
+    long.sort_indices()
+    factors = np.copysign(abs(long).sum(axis=1), long.data[long.indptr[:-1]])
+    sums = scale_rows(long, 1 / factors)
+    first, position = distinct_rows(sums)
+    picks = sp.csr_array((factors, (is_long.nonzero()[0], position)), (len(is_long), len(first)))
+    short = sp.diags_array(1.0 * ~is_long) @ rows
+    return WithSums(matrix, sums[first]), sp.hstack([short, picks], format="csr")
+
+
+def _as_map(rows: Matrix) -> LinearMap:
+    rows.eliminate_zeros()
+    if (lengths := np.diff(rows.indptr)).max() > 1:
+        return Combinations(rows)
+    scale, index = np.zeros(len(lengths)), np.zeros(len(lengths), dtype=np.intp)
+    scale[lengths > 0], index[lengths > 0] = rows.data, rows.indices
+    return Picks(scale, index, rows.shape[1])

@@ -45,8 +45,7 @@ class KernelBlock:
         if isinstance(self.rows, Picks):
             scale = self.rows.scale / np.sqrt(self.weight)
             return self.matrix.block(self.points[self.rows.used_columns()], scale)
-        half = self.rows.compose(self.matrix.block(self.points))
-        return np.asarray(self.rows.compose(np.ascontiguousarray(half.T)) / self.weight)
+        return self.matrix.combined_block(self.points, self.rows.scaled(self.weight**-0.5))
 
     def row_source(self) -> Any:
         """A way for compiled code to compute single rows of ``Q``, or None."""

@@ -173,7 +173,9 @@ class _FormAttempts(Attempts[Reply]):
             # A row that far from its kink has its extreme slope, wherever exactly the kink is.
             reach = costs.NEARER_TARGET * units.residual
             slope = np.abs(np.where(form.target > 0, form.upper, form.lower))
-            is_far &= (slope < np.inf) & (np.nan_to_num(slope) * form.curvature < reach / 2)
+            is_far &= (slope < np.inf) & (
+                np.nan_to_num(slope, posinf=0.0) * form.curvature < reach / 2
+            )
             fields["target"] = np.where(is_far, _nearer(form.target, reach), form.target)
             self._moved_targets = is_far
         return form.changed(**fields) if fields else form

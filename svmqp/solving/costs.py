@@ -6,7 +6,9 @@ two cores; only their ratios matter, so a plan is the same on every machine.
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
+from svmqp.rows.design import NARROW
 from svmqp.solving.shape import Shape
 
 # What a backend is asked for: python -m benchmarks.agreement, python -m benchmarks.stress
@@ -67,6 +69,8 @@ THOROUGH_MARGIN = 1 / 3
 """Such a set brings this many rows on a bound for each free one."""
 BRIEF_STEP, SMALL_MULTIPLIER, SURE_MARGIN = 0.7, 10.0, 0.2
 """Signs of a well-conditioned kernel: iterations a row, free multipliers in units, a ν gap."""
+IMBALANCE_RESPONSE = 3.0
+"""The curvature that a penalised equality adds to a row, in multiples of its own."""
 TIMED_WORK = 1e6
 """A product of fewer kernel values is too brief to tell how long a certificate will take."""
 
@@ -153,6 +157,8 @@ def decomposition_seconds(shape: Shape, new_rows: int, backend: Estimate) -> flo
     update += _STEP_PASSES * shape.entries * ENTRY
     # A part must have more rows than equalities, and ends with about one free row a weight.
     part_rows = _PART_ROWS * (new_rows + shape.shared + (not shape.kernel_cost) * shape.weights)
+    if shape.kernel_cost and (shape.shared or shape.equalities > NARROW):  # It gets a box.
+        shape, part_rows = replace(shape, equalities=0, shared=0), _PART_ROWS * new_rows
     part = backend(shape.with_rows(int(part_rows)))
     return rounds * (_ROUND_CALLS + shape.rows * _ROUND_ROW + update + part)
 

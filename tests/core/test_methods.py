@@ -9,7 +9,6 @@ from svmqp.presolve.standard import presolve
 from svmqp.proof.certificate import certify
 from svmqp.proof.multipliers import make_feasible
 from svmqp.solving.registry import get_backend
-from tests.core.test_limits import crammer_singer
 from tests.core.test_native import MODELS, RBF, labelled, text_like
 from tests.routes import solved
 
@@ -42,11 +41,6 @@ def test_a_kernel_method(method, model):
 @pytest.mark.parametrize("method", ["coordinate descent", "proximal newton", "interior point"])
 def test_a_linear_method(method, model):
     assert_solves(method, MODELS[model](*text_like(120, 1000)))
-
-
-def test_smo_within_many_equalities():
-    X, _ = labelled(60)
-    assert_solves("smo", crammer_singer(X, np.digitize(X[:, 0], [-0.5, 0.5]), RBF)[0])
 
 
 def test_a_method_that_does_not_suit_is_refused():

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from svmqp.numerics.arrays import Floats, Indices, Mask
+from svmqp.numerics.arrays import Floats, Indices, Mask, times
 from svmqp.rows.design import NARROW
 from svmqp.rows.form import RowForm
 from svmqp.rows.units import Units
@@ -13,36 +13,40 @@ class Violations:
     """Each row's gradient in the two directions of its multiplier, for a problem in step form.
 
     A direction that a bound blocks counts as minus infinity. Rows are turned so that the first
-    direction raises their equality, since a step needs rows that can move each way.
+    direction raises their equality, since a step needs rows that can move each way. Rows that
+    are ``held`` cannot move by themselves.
 
     Attributes:
         free: Which rows are strictly inside their bounds.
     """
 
-    def __init__(self, step: RowForm, units: Units) -> None:
+    def __init__(self, step: RowForm, units: Units, held: Mask | None = None) -> None:
         gradient = (
             step.target if units.rows is None else step.target * (units.residual / units.rows)
         )
         can_rise, can_fall = step.upper > 0, step.lower < 0
+        if held is not None:
+            can_rise, can_fall = can_rise & ~held, can_fall & ~held
         self.free: Mask = can_rise & can_fall
         rise, fall = np.where(can_rise, gradient, -np.inf), np.where(can_fall, -gradient, -np.inf)
         self._members: list[Indices | None] = [None]
-        if step.equalities > NARROW or not step.groups.are_disjoint:
-            turned = step.equality_columns @ np.ones(step.equalities) < 0
+        if step.equalities > NARROW:
+            turned = np.zeros(step.size, dtype=bool) if step.kernels else _sums(step) < 0
         else:
-            turned, label = step.groups.coefficient < 0, step.groups.label
-            if step.equalities > 1:
-                self._members = [(label == group).nonzero()[0] for group in range(step.equalities)]
+            groups = step.groups
+            turned = (groups.coefficient if groups.are_disjoint else _sums(step)) < 0
+            if step.equalities > 1 and (groups.are_disjoint or step.kernels):
+                self._members = [(groups.label == at).nonzero()[0] for at in range(step.equalities)]
         self._directions = np.where(turned, fall, rise), np.where(turned, rise, fall)
 
-    def active(self, least: int) -> Indices | None:
+    def active(self, least: int) -> Mask | None:
         """The rows that are free or might soon be, if that leaves enough out to be worth a copy."""
         violation = np.maximum(*self._directions)
         is_near = self.free | (violation > -max(violation.max(), 0.0))
         if np.count_nonzero(is_near) > costs.SHRINK_BELOW * len(is_near):
             return None
-        rows = (is_near | self.worst(least, ~self.free)).nonzero()[0]
-        return rows if len(rows) < costs.SHRINK_BELOW * len(is_near) else None
+        is_near |= self.worst(least, ~self.free)
+        return is_near if np.count_nonzero(is_near) < costs.SHRINK_BELOW * len(is_near) else None
 
     def worst(self, count: int, among: Mask, *, varied: bool = False) -> Mask:
         """About ``count`` of the worst violators in ``among``, shared evenly between directions.
@@ -72,6 +76,10 @@ class Violations:
         if np.count_nonzero(kept) > most_kept:
             kept = self.worst(most_kept, kept)
         return kept | self.worst(new_rows, ~kept, varied=varied)
+
+
+def _sums(step: RowForm) -> Floats:
+    return times(step.equality_columns, np.ones(step.equalities))
 
 
 def _largest(rows: Indices, scores: Floats, count: int) -> Indices:

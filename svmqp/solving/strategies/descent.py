@@ -1,0 +1,160 @@
+"""The running state of a decomposition: a point, and the problem in the step from it.
+
+``RowForm.around`` gives that problem. Its target is the gradient, and its sub-problems are simply
+some of its rows.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from svmqp.numerics.arrays import Floats, Indices, Mask, dot
+from svmqp.presolve.chain import Presolved
+from svmqp.proof.certificate import Certificate, relative_size, worst_violation
+from svmqp.rows.form import Point, RowForm
+from svmqp.rows.units import Units
+from svmqp.solving import costs
+from svmqp.solving.judge import Judged
+from svmqp.solving.strategies.equalities import Equalities
+from svmqp.solving.strategies.selection import Violations
+
+
+class Descent:
+    """A point, and the problem in the step from it over the rows that are still active.
+
+    Attributes:
+        active: The rows that have not been put to rest, which ``step`` and ``units`` are over.
+        estimate: The certificate that those alone would give.
+    """
+
+    def __init__(
+        self,
+        form: RowForm,
+        units: Units,
+        equalities: Equalities,
+        point: Point,
+        judged: Judged | None,
+    ) -> None:
+        self._form, self.units, self.alpha, self._x = form, units, point.alpha.copy(), point.x
+        self.step = form.around(point, None if judged is None else judged.residual)
+        self.active, self._noise = np.arange(form.size), 0.0
+        is_dominated = judged is not None and judged.proof.dominance > 1
+        self._size = judged.proof.size if judged is not None and is_dominated else np.inf
+        self._equalities = equalities
+        self._settle()
+
+    @property
+    def error(self) -> float:
+        """The estimate's error."""
+        return self.estimate.error
+
+    @property
+    def point(self) -> Point:
+        """The multipliers of all rows, and the unknowns."""
+        return Point(self.alpha, self._x)
+
+    def violations(self) -> Violations:
+        """Those of the active rows. A pivot has none of its own."""
+        if self._pivots is None:
+            return Violations(self.step, self.units)
+        return Violations(self.step, self.units, held=self._pivots == np.arange(self.step.size))
+
+    def with_pivots(self, chosen: Mask) -> Indices:
+        """Some of the active rows, and the pivots that they move against."""
+        if self._pivots is not None:
+            pivots = self._pivots[chosen]
+            chosen[pivots[pivots >= 0]] = True
+        return chosen.nonzero()[0]
+
+    def shrink(self, kept: Mask) -> None:
+        """Let all other rows rest."""
+        rows = self.with_pivots(kept)
+        self._pivots = self._pivots_among(rows)
+        self.step = self.step.take(rows).changed(constant=self._form.constant)
+        self.units, self.active = self.units.take(rows), self.active[rows]
+
+    def _pivots_among(self, rows: Indices) -> Indices | None:
+        if self._pivots is None:
+            return None
+        return np.where((pivots := self._pivots[rows]) >= 0, rows.searchsorted(pivots), -1)
+
+    def part(self, rows: Indices) -> Presolved:
+        """A working set's problem, whose gap is relative to what the whole problem's is."""
+        part, units = self.step.take(rows), self.units.take(rows)
+        part = part.changed(offset=self._size) if self._size < abs(part.offset) else part
+        return self._equalities.part(part, units, self.active[rows], self._pivots_among(rows))
+
+    def move(self, rows: Indices, move: Point) -> Floats:
+        """Take a step in some rows, exactly onto the bounds that it reaches; return the change."""
+        at, change = self.active[rows], np.zeros(self.step.size)
+        lower, upper = self._form.lower[at], self._form.upper[at]
+        moved = np.where(move.alpha >= self.step.upper[rows], upper, self.alpha[at] + move.alpha)
+        moved = np.where(move.alpha <= self.step.lower[rows], lower, moved)
+        change[rows], self.alpha[at], self._x = moved - self.alpha[at], moved, self._x + move.x
+        self._update(Point(change, move.x))
+        self.step.lower[rows], self.step.upper[rows] = lower - moved, upper - moved
+        if self._noise > costs.REFRESH_NOISE * _gradient_level(self.step):
+            self._refresh()
+        self._settle()
+        return change
+
+    def _settle(self) -> None:
+        """Choose the pivots, measure their rows' gradients from theirs, and estimate the gap."""
+        step, equalities = self.step, self._equalities
+        self._pivots = equalities.pivots(step, self.active)
+        if self._pivots is not None:
+            move = equalities.levelled(step, self.active, self._pivots)
+            self._x = self._x + move
+            self.step = step.changed(target=step.target - step.design.times(move))
+            step = equalities.with_least_slacks(self.step, self.active)
+        estimate = running_certificate(step, self.units, self._size)
+        violation = max(estimate.violation, equalities.imbalance(step))
+        self.estimate = replace(estimate, violation=violation)
+
+    def _update(self, move: Point) -> None:
+        """Move the gradient, in float32 if its error is lost in what the step leaves to do."""
+        step = self.step
+        noise = math.hypot(*(block.single_error(move.alpha) for block in step.kernels))
+        single = noise < costs.SINGLE_NOISE * _gradient_level(step)
+        residual = step.target - step.design.times(move.x)
+        for block in step.kernels:
+            residual -= block.times(move.alpha, single=single)
+        self.step = step.around(move, residual)
+        self._noise = math.hypot(self._noise, noise) if single else self._noise
+
+    def _refresh(self) -> None:
+        """Compute the active rows' gradient again in float64, from the whole point."""
+        form, step = self._form, self.step
+        gradient = (form.target - form.curvature * self.alpha)[self.active]
+        gradient -= step.design.times(self._x)
+        for whole, active in zip(form.kernels, step.kernels, strict=True):
+            gradient -= whole.times(self.alpha, active)
+        self.step, self._noise = step.changed(target=gradient), 0.0
+
+
+def _gradient_level(step: RowForm) -> float:
+    """The mean size of the gradient on the rows that it could move."""
+    gradient = step.target
+    can_move = ((gradient > 0) & (step.upper > 0)) | ((gradient < 0) & (step.lower < 0))
+    return dot(np.abs(gradient), can_move.astype(float)) / max(int(np.count_nonzero(can_move)), 1)
+
+
+def bound_at_origin(step: RowForm) -> float:
+    """The dual bound where a step form stands."""
+    return step.offset - _distance_at_origin(step)
+
+
+def _distance_at_origin(step: RowForm) -> float:
+    """The gap's term for weights that are not those of the multipliers."""
+    gradient = step.cost[: step.penalised]
+    return 0.5 * dot(gradient, gradient / step.penalty[: step.penalised])
+
+
+def running_certificate(step: RowForm, units: Units, most: float = np.inf) -> Certificate:
+    """The certificate where a step form stands, with its gap relative to at ``most``."""
+    shares = float(step.complementarity(np.zeros(step.size), step.target).sum())
+    objective, bound = step.offset + shares, bound_at_origin(step)
+    gap = (shares + _distance_at_origin(step)) / min(relative_size(units, objective, bound), most)
+    violation = worst_violation(step, units, step.target)
+    return Certificate(objective + step.constant, bound + step.constant, gap, violation)

@@ -1,0 +1,101 @@
+"""Hand-written kernel models, large enough for working sets and compiled code, against Clarabel."""
+
+from functools import cache
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import svmqp as sq
+from svmqp.kernels.matrices import GramCache
+from svmqp.presolve.kernels import with_shared_kernels
+from tests.core.test_limits import crammer_singer
+from tests.core.test_native import RBF, labelled
+from tests.routes import Strategy, forced, solved
+
+X, Y = labelled(640)
+FEW = slice(120)
+
+
+def group_means():
+    svm = sq.classification(X, Y, kernel=RBF)
+    gaps = [svm.f(X[X[:, j] > 0]).mean() - svm.f(X[X[:, j] <= 0]).mean() for j in range(4)]
+    return svm.subject_to(*([gap <= 0.05, gap >= -0.05] for gap in gaps))
+
+
+def two_functions_and_a_mean():
+    f, g = sq.Function(RBF), sq.Function(RBF, "none")
+    objective = sq.squared_norm(f) + 3 * sq.squared_norm(g) + sq.hinge(Y * (f(X) + g(X)))
+    return sq.Problem(objective + 5 * g(X[Y > 0]).mean(), (f(X) - g(X))[Y < 0].mean() == -0.2)
+
+
+def quantiles():
+    x, target = X[FEW, 1:], X[FEW, 0]
+    curves = {tau: sq.Function(RBF) for tau in (0.3, 0.5, 0.7)}
+    losses = (sq.squared_norm(f) + sq.pinball(target - f(x), tau) for tau, f in curves.items())
+    return sq.Problem(sum(losses), [a(x) + 0.2 <= b(x) for a, b in pairwise(curves.values())])
+
+
+def an_intercept_a_task():
+    f, offsets, task = sq.Function(RBF, "none"), sq.Variable(30), np.arange(300) % 30
+    return sq.Problem(sq.squared_norm(f) + sq.absolute(X[:300, 0] - f(X[:300, 1:]) - offsets[task]))
+
+
+def scaled_slacks():
+    f, slack, x = sq.Function(RBF), sq.Variable(120), X[FEW]
+    rules = [Y[FEW] * f(x) >= 1 + 2 * slack, 3 * Y[FEW] * f(x + 0.1) >= 3 + slack, slack <= 0]
+    return sq.Problem(sq.squared_norm(f) - slack.sum(), rules)
+
+
+LABELS = np.digitize(X[FEW, 0], [-0.7, 0, 0.7])
+MODELS = {
+    "group means": group_means,
+    "two functions and a mean": two_functions_and_a_mean,
+    "quantiles": quantiles,
+    "an intercept a task": an_intercept_a_task,
+    "scaled slacks": scaled_slacks,
+    "Crammer-Singer": lambda: crammer_singer(X[FEW], LABELS, RBF)[0],
+    "with intercepts": lambda: crammer_singer(X[FEW], LABELS, RBF, "free")[0],
+}
+
+
+@cache
+def optimum(model):
+    """From the dual QP as the user would export it, which takes none of the steps under test."""
+    result = sq.solve_qp(MODELS[model]().to_qp("dual"), "clarabel")
+    assert result.status == "optimal"
+    return -result.objective
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("backend", ["native", "cvxopt", "osqp"])
+def test_working_sets_reach_the_optimum(model, backend):
+    solution = forced(MODELS[model](), Strategy.DECOMPOSITION, backend, rows=60)
+    assert solution.status == "optimal"
+    assert solution.objective == pytest.approx(optimum(model), rel=3e-6)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_the_default_reaches_the_optimum(model):
+    assert solved(MODELS[model]()).objective == pytest.approx(optimum(model), rel=3e-6)
+
+
+@pytest.mark.parametrize("model", ["group means", "two functions and a mean", "Crammer-Singer"])
+def test_one_block_has_the_hessian_of_the_rows_as_written(model):
+    written = MODELS[model]().lower().form
+    joint, expected = with_shared_kernels(written, GramCache()), written.dual_hessian()
+    alpha, rows = (
+        np.random.default_rng(0).normal(size=written.size),
+        np.arange(-50, 0) + written.size,
+    )
+    assert len(joint.kernels) == 1
+    assert_allclose(joint.kernel_values(alpha), expected @ alpha, atol=1e-9)
+    assert_allclose(joint.take(rows).dual_hessian(), expected[np.ix_(rows, rows)], atol=1e-11)
+
+
+def test_contradicting_means_are_infeasible():
+    svm = sq.classification(X, Y, kernel=RBF)
+    first, second = svm.f(X[:300]).mean(), svm.f(X[300:600]).mean()
+    with pytest.raises(sq.InfeasibleError):
+        sq.solve(svm.subject_to(first >= 1, second >= 1, svm.f(X[:600]).mean() <= 0.9))
