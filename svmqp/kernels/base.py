@@ -10,9 +10,9 @@ from typing import Any, Self
 import numpy as np
 
 from svmqp.errors import InputError
-from svmqp.kernels.formulas import ACCURACY, Argument, Formula, Prepared
+from svmqp.kernels.formulas import Argument, Formula, Prepared
 from svmqp.kernels.measures import Measure, Rows
-from svmqp.numerics.arrays import EPSILON, Floats, Matrix
+from svmqp.numerics.arrays import Floats, Matrix
 from svmqp.numerics.factors import low_rank_factor
 from svmqp.numerics.points import centred
 from svmqp.numerics.validation import LARGEST_VALUE, as_choice, as_matrix
@@ -191,7 +191,7 @@ class FormulaKernel(Kernel):
     def values(self, left: Matrix, right: Matrix) -> Floats:
         columns = Prepared(self._formula(), right)
         rows = columns if left is right else columns.alike(left)
-        return rows.values(rows.sides, columns.sides, rows.cancelling(columns, EPSILON, ACCURACY))
+        return columns.values(rows.sides, columns.sides)
 
     def diagonal(self, points: Matrix) -> Floats:
         return checked_diagonal(self, Prepared(self._formula(), points))

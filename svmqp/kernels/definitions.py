@@ -9,6 +9,7 @@ import numpy as np
 
 from svmqp.errors import InputError
 from svmqp.kernels.base import Kernel
+from svmqp.kernels.matern import LARGEST_NU, matern
 from svmqp.kernels.profiles import DistanceKernel, InnerProductKernel
 from svmqp.kernels.tracing import whole_power
 from svmqp.numerics.arrays import Floats, Matrix, dense
@@ -28,8 +29,6 @@ __all__ = [
     "Precomputed",
     "as_kernel",
 ]
-
-_LARGEST_NU = 50.0  # Beyond it the Bessel function overflows, and the kernel is RBF to the eye.
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,8 +134,8 @@ class Matern(DistanceKernel):
         scale = _number_or_one_a_feature(self.length_scale, "length_scale", zeros=False)
         object.__setattr__(self, "length_scale", scale)
         object.__setattr__(self, "nu", as_number(self.nu, "nu", "(0, inf]"))
-        if _LARGEST_NU < self.nu < math.inf:
-            raise InputError(f"nu must be at most {_LARGEST_NU:g}, or inf, not {self.nu:g}")
+        if LARGEST_NU < self.nu < math.inf:
+            raise InputError(f"nu must be at most {LARGEST_NU:g}, or inf, not {self.nu:g}")
 
     def feature_weights(self) -> tuple[float, ...] | None:
         is_shared = not isinstance(self.length_scale, tuple)
@@ -146,18 +145,7 @@ class Matern(DistanceKernel):
         nu, length = self.nu, 1.0 if isinstance(self.length_scale, tuple) else self.length_scale
         if nu == math.inf:
             return np.exp(distance * (-0.5 / length / length))
-        # Further out it is negligible, and a power of the radius could overflow.
-        radius = np.minimum(np.sqrt(distance) * (math.sqrt(2 * nu) / length), 300.0)
-        if (nu - 0.5).is_integer():  # Rasmussen and Williams (2006), equation 4.16.
-            order, series = int(nu), 1.0
-            for k in reversed(range(order)):
-                series = 1.0 + series * (2 * (order - k) / ((2 * order - k) * (k + 1))) * radius
-            return np.exp(-radius) * series if order else np.exp(-radius)
-        from scipy.special import kv
-
-        with np.errstate(all="ignore"):
-            values = 2 ** (1 - nu) / math.gamma(nu) * radius**nu * kv(nu, radius)
-        return np.where(np.isfinite(values) & (values > 0), values, 1.0)
+        return matern(nu, np.sqrt(distance) * (math.sqrt(2 * nu) / length))
 
 
 def _number_or_one_a_feature(value: Any, name: str, *, zeros: bool = True) -> Any:

@@ -1,6 +1,7 @@
 """A kernel as an elementwise function of measures, and points made ready for one."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +12,7 @@ from svmqp.kernels.measures import Distance, FeatureSum, Measure, Rows
 from svmqp.numerics.arrays import EPSILON, Floats, Indices, Matrix, scale_columns
 from svmqp.numerics.points import centred, used_features
 
-ACCURACY = 2e4 * EPSILON
-"""The relative error in a value at which a distance is no longer expanded."""
+_ACCURACY = 2e4 * EPSILON  # The relative error in a value at which distances are not expanded.
 
 
 class Argument(NamedTuple):
@@ -111,7 +111,6 @@ class Prepared:
         self._readers: list[_Reader]
         self._readers = like._readers if like else [_Reader(a, points) for a in formula.arguments]
         self.sides = [reader.read(points) for reader in self._readers]
-        self._largest = np.array([side.sizes.max(initial=0.0) for side in self.sides])
 
     def alike(self, points: Matrix) -> "Prepared":
         """Other points, made ready to meet these."""
@@ -123,25 +122,26 @@ class Prepared:
         with np.errstate(over="ignore"):
             return self._evaluate([argument.measure.diagonal(side) for argument, side in pairs])
 
-    def values(self, left: Sequence[Rows], right: Sequence[Rows], exact: Sequence[bool]) -> Floats:
-        """The kernel between some rows of two sets of points, in NumPy."""
-        parts = zip(self.formula.arguments, left, right, exact, strict=True)
+    def values(self, left: Sequence[Rows], right: Sequence[Rows]) -> Floats:
+        """The kernel between any rows and some of these points, in NumPy."""
+        parts = zip(self.formula.arguments, left, right, self.exact, strict=True)
         return self._evaluate([a.measure.between(x, z, exact=flag) for a, x, z, flag in parts])
 
-    def cancelling(self, other: "Prepared", epsilon: float, accuracy: float) -> list[bool]:
+    @cached_property
+    def exact(self) -> list[bool]:
         """For each argument, whether the rounding of an expanded distance would show in values.
 
-        It is judged at distance zero, where a kernel is steepest.
+        It is judged at distance zero, where a kernel is steepest, for the largest of these points.
         """
-        reach = np.minimum(self._largest, other._largest)
         is_distance = [isinstance(a.measure, Distance) for a in self.formula.arguments]
         if not any(is_distance):
             return is_distance
-        errors = np.eye(len(reach), len(reach) + 1) * (2 * epsilon * reach)[:, None]
-        trials = np.where(np.array(is_distance)[:, None], errors, reach[:, None] + 1.0)
+        reach = np.array([[side.sizes.max(initial=0.0)] for side in self.sides])
+        errors = np.eye(len(reach), len(reach) + 1) * (2 * EPSILON * reach)
+        trials = np.where(np.array(is_distance)[:, None], errors, reach + 1.0)
         with np.errstate(all="ignore"):
             *moved, still = self._evaluate(list(trials)).tolist()
-        return [not abs(value - still) <= accuracy * abs(still) for value in moved]
+        return [not abs(value - still) <= _ACCURACY * abs(still) for value in moved]
 
     def _evaluate(self, arguments: Sequence[Floats]) -> Floats:
         values = np.asarray(self.formula.function(*arguments), dtype=np.float64)

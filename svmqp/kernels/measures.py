@@ -216,7 +216,7 @@ class ChiSquare(Distance):
 
 
 def _products(left: Matrix, right: Matrix) -> Floats:
-    if is_dense(left) or is_dense(right) or left.nnz >= right.nnz:
+    if is_dense(right) or (not is_dense(left) and left.nnz >= right.nnz):
         return inner_products(left, right)
     return np.ascontiguousarray(inner_products(right, left).T)  # SciPy transposes the second.
 

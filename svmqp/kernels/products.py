@@ -12,11 +12,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmqp.kernels.base import Kernel
-from svmqp.kernels.formulas import ACCURACY, Prepared
+from svmqp.kernels.formulas import Prepared
 from svmqp.kernels.measures import FeatureSum, Rows
 from svmqp.kernels.tracing import trace
 from svmqp.numerics.arrays import (
-    EPSILON,
     Floats,
     Indices,
     Matrix,
@@ -133,25 +132,21 @@ class KernelProducts:
         return [side.take(columns) for side in self.right.sides]
 
     def _values(self, rows: Indices, right: Sequence[Rows]) -> Floats:
-        return self.left.values([side.take(rows) for side in self.left.sides], right, self._exact)
-
-    @cached_property
-    def _exact(self) -> list[bool]:
-        return self.left.cancelling(self.right, EPSILON, ACCURACY)
+        return self.right.values([side.take(rows) for side in self.left.sides], right)
 
     @cached_property
     def _tiles(self) -> "Tiles | None":
         is_small = self.left.size * self.right.size <= COMPILE_FROM**2
-        return None if is_small else self._compile(self._exact, np.float64)
+        return None if is_small else self._compile(np.float64)
 
     @cached_property
     def _single_tiles(self) -> "Tiles | None":
         with np.errstate(over="ignore"):
-            return None if self._tiles is None else self._compile(self._exact, np.float32)
+            return None if self._tiles is None else self._compile(np.float32)
 
-    def _compile(self, exact: Sequence[bool], dtype: Any) -> "Tiles | None":
+    def _compile(self, dtype: Any) -> "Tiles | None":
         """Compiled loops, unless the formula cannot be traced or sparse data is too wide."""
-        formula = self.left.formula
+        formula, exact = self.right.formula, self.right.exact
         measures = [a.measure for a in formula.arguments if isinstance(a.measure, FeatureSum)]
         traced = len(measures) == len(formula.arguments) and trace(formula.function, len(measures))
         stored = [

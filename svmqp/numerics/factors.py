@@ -79,16 +79,6 @@ def low_rank_factor(matrix: Floats) -> Floats:
     return factor
 
 
-def negative_eigenvalue(matrix: Floats, tolerance: float) -> float | None:
-    """A symmetric matrix's least eigenvalue, if below ``-tolerance`` times the matrix's norm."""
-    shifted = matrix.copy()
-    slack = tolerance * float(np.sqrt(np.einsum("ij,ij", matrix, matrix)))
-    shifted.ravel()[:: len(matrix) + 1] += slack
-    if slack == 0 or not lapack.dpotrf(shifted.T, overwrite_a=1, clean=0)[1]:
-        return None
-    return float(np.linalg.eigvalsh(matrix)[0])
-
-
 def rounding_ridge(matrix: Matrix) -> Floats | None:
     """What to add to the diagonal of a symmetric matrix to undo the rounding of its entries.
 

@@ -6,6 +6,7 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
 from sklearn import svm
+from sklearn.gaussian_process import kernels as gp
 from sklearn.model_selection import GridSearchCV
 
 import svmqp as sq
@@ -162,3 +163,10 @@ def test_a_search_sets_the_parameters_of_a_kernel_without_changing_it(estimator)
     assert kernel.k1.gamma == 1e4
     with pytest.raises(ValueError, match="sigma"):
         estimator(kernel=kernel).set_params(kernel__sigma=2)
+
+
+@pytest.mark.parametrize("nu", [0.1, 1.0, 7.3, 49.5, 50])
+def test_matern_is_right_at_every_distance(nu):
+    radii = np.geomspace(1e-14 if nu < 10 else 1e-4, 1e3, 3001)[:, None]
+    expected = gp.Matern(nu=nu)(radii, [[0.0]])
+    assert_allclose(sq.Matern(nu=nu)(radii, [[0.0]]), expected, rtol=0, atol=1e-12)
