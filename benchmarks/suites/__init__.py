@@ -4,6 +4,7 @@ SUITES = (
     "compile",
     "scaling",
     "kernel",
+    "kernel-kinds",
     "families",
     "recipes",
     "linear-dense",

@@ -6,7 +6,8 @@ from functools import partial
 import numpy as np
 
 from benchmarks.contenders import kernel_of, kernel_peers, race
-from benchmarks.data import Data, Shape
+from benchmarks.corpus import images
+from benchmarks.data import Data, Dataset, Shape
 from benchmarks.harness import Bench, Contender, Race
 from benchmarks.judge import Floats, Task
 from benchmarks.tables import Mean, table
@@ -17,7 +18,7 @@ FLOOR_NOTE = "The floor is one product of the n × support kernel matrix with a 
 
 
 def cases(data: Data) -> Iterator[tuple[str, Task]]:
-    """Seven public sets and a wide dense one, each with its C and γ."""
+    """Eight public sets and two wide dense ones, each with its C and γ."""
     for (name, X, y), C, gamma in [
         (data.public("spambase", standardised=True), 10, 1 / 57),
         (data.public("phishing"), 10, 0.05),
@@ -26,20 +27,27 @@ def cases(data: Data) -> Iterator[tuple[str, Task]]:
         (data.public("ijcnn1"), 32, 2),
         (data.public("w8a"), 8, 0.03),
         (data.public("cod-rna.std"), 10, 0.125),
+        (data.public("cocoa_small_train"), 10, 1),
+        (_odd_and_even_digits(data), 10, 0.02),
         (data.generated(Shape(10_000, 800)), 10, 1 / 800),
     ]:
         yield f"{name}, C = {C}, γ = {gamma:.3g}", Task(X, y, kernel="rbf", gamma=gamma, C=C)
 
 
+def _odd_and_even_digits(data: Data) -> Dataset:
+    name, X, y = images(8000, classes=2)(data)
+    return Dataset(name, X, 2.0 * y - 1)
+
+
 def run(bench: Bench) -> Iterator[str]:
     """The table of kernel classification."""
-    races = [race_with_floor(bench, case, task, cap=75) for case, task in cases(bench.data)]
-    yield table("RBF classification", FLOOR_NOTE, races, Mean(3, "oneDAL"), Mean(6, "LIBSVM"))
+    races = [race_with_floor(bench, case, task, 75, 1.5) for case, task in cases(bench.data)]
+    yield table("RBF classification", FLOOR_NOTE, races, Mean(4, "oneDAL"), Mean(6, "LIBSVM"))
 
 
-def race_with_floor(bench: Bench, case: str, task: Task, cap: float) -> Race:
+def race_with_floor(bench: Bench, case: str, task: Task, cap: float, target: float = 1) -> Race:
     """Race the kernel peers, and give our time as a multiple of the floor too."""
-    result = race(bench, case, task, kernel_peers(task), cap=cap, target=1)
+    result = race(bench, case, task, kernel_peers(task), cap=cap, target=target)
     if result.ours and result.ours.finished:
         beta = result.ours.timing.answer.beta
         floor = bench.race(case, Contender("floor", "svmqp", partial(_product, task, beta))).ours
