@@ -28,6 +28,7 @@ from svmqp.multiclass.solve import (
     run_multiclass,
 )
 from svmqp.numerics.arrays import Matrix
+from svmqp.numerics.lazy import is_lazy, refuse_lazy
 from svmqp.numerics.validation import as_vector
 from svmqp.solving.backend import Backend
 from svmqp.solving.options import Options
@@ -95,6 +96,8 @@ class CertifiedEstimator(BaseEstimator):  # type: ignore[misc]
     def _training_data(self, X: Any, y: Any, *, labels: bool = False) -> tuple[Any, Any]:
         """X as an array or CSR matrix, and y as a vector. ``Points`` checks the values of X."""
         self.__dict__.pop("certificate_", None)  # A fit that fails must not leave half a model.
+        refuse_lazy(X, "X")
+        refuse_lazy(y, "y")
         plain = _is_plain(X, 2, "f") and _is_plain(y, 1, "biufU") and len(X) == len(y)
         if plain and (y.dtype.kind != "f" or np.isfinite(y).all()):
             validate_data(self, X, y, skip_check_array=True)
@@ -110,6 +113,7 @@ class CertifiedEstimator(BaseEstimator):  # type: ignore[misc]
             self.__dict__.pop("certificate_", None)
         elif not self.__sklearn_is_fitted__():
             check_is_fitted(self)
+        refuse_lazy(X, "X")
         plain = _is_plain(X, 2, "f")
         return validate_data(self, X, reset=reset, skip_check_array=plain, **_CONVERSION)
 
@@ -179,7 +183,8 @@ class CertifiedEstimator(BaseEstimator):  # type: ignore[misc]
         )
         self.certificates_ = tuple(solution.certificate for solution in solutions)
         self.certificate_ = joint_certificate(solutions)
-        self._starts = [without_data(each, as_start=True) for each in solutions if self.warm_start]
+        is_kept = self.warm_start and not is_lazy(worst.alpha)
+        self._starts = [without_data(each, as_start=True) for each in solutions if is_kept]
         self._warn_unless_optimal(worst)
 
     def _warn_unless_optimal(self, worst: Solution) -> None:

@@ -14,6 +14,8 @@ from svmqp.errors import InputError
 from svmqp.estimators.base import as_points
 from svmqp.estimators.kernel_machine import KernelChoice, KernelMachine
 from svmqp.estimators.nu_pairs import NuPairs
+from svmqp.estimators.streamed import ScoredInBlocks
+from svmqp.modelling.blockwise import blockwise
 from svmqp.modelling.coupling import Sigmoids
 from svmqp.modelling.families import classification, nu_classification
 from svmqp.multiclass.solve import MulticlassProblem, linear_weights
@@ -28,7 +30,7 @@ def _has_probabilities(estimator: "_PairwiseClassifier") -> bool:
     return True
 
 
-class _PairwiseClassifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
+class _PairwiseClassifier(ScoredInBlocks, ClassifierMixin, KernelMachine):  # type: ignore[misc]
     class_weight: Any
     probability: bool | str
     decision_function_shape: str
@@ -72,6 +74,7 @@ class _PairwiseClassifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
         self._report(solution.solutions)
         return self
 
+    @blockwise
     def decision_function(self, X: Any) -> Floats:
         """A value for each row; with more classes, for each class (``"ovr"``) or pair of them."""
         X = self._new_data(X)
@@ -79,6 +82,7 @@ class _PairwiseClassifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
             return -self._predictor.model_values(X)
         return self._predictor.decision_function(X)
 
+    @blockwise
     def predict(self, X: Any) -> Any:
         """The class with most votes for each row."""
         X = self._new_data(X)
@@ -87,6 +91,7 @@ class _PairwiseClassifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
         return self._predictor.predict(X, break_ties=self.break_ties)
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
+    @blockwise
     def predict_proba(self, X: Any) -> Any:
         """Each class's probability, by Platt scaling of each pair and pairwise coupling."""
         if self._calibrated is not None:

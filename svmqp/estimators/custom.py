@@ -6,13 +6,14 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import ClassifierTags, RegressorTags
 from sklearn.utils.metaestimators import available_if
 
 from svmqp.errors import InputError
 from svmqp.estimators.base import CertifiedEstimator, as_points
+from svmqp.estimators.streamed import ScoredInBlocks
 from svmqp.kernels.definitions import Kernel, Precomputed
+from svmqp.modelling.blockwise import blockwise
 from svmqp.modelling.fitted import Predictor
 from svmqp.modelling.problem import Problem
 from svmqp.modelling.targets import row_weights
@@ -25,7 +26,7 @@ from svmqp.solving.solution import Solution
 _TYPES = {"classification": "classifier", "regression": "regressor", "outliers": "outlier_detector"}
 
 
-class CustomSVM(CertifiedEstimator):
+class CustomSVM(ScoredInBlocks, CertifiedEstimator):
     """Fit whatever problem ``build(X, y, **parameters)`` returns, and predict with its function.
 
     Every keyword of ``build`` that has a default or is given here is a parameter of the estimator,
@@ -128,15 +129,18 @@ class CustomSVM(CertifiedEstimator):
         return self
 
     @available_if(lambda self: self.task != "regression")  # type: ignore[untyped-decorator]
+    @blockwise
     def decision_function(self, X: Any) -> Floats:
         """The function at each row; for more than two classes, a column for each."""
         return self._values(X)
 
     @available_if(lambda self: self.task == "outliers")  # type: ignore[untyped-decorator]
+    @blockwise
     def score_samples(self, X: Any) -> Floats:
         """``decision_function`` without its offset."""
         return self._values(X) + self.offset_
 
+    @blockwise
     def predict(self, X: Any) -> Any:
         """For each row a label, a value, or +1 for an inlier and −1 for an outlier."""
         values = self._values(X)
@@ -147,8 +151,7 @@ class CustomSVM(CertifiedEstimator):
     @available_if(lambda self: self.task != "outliers")  # type: ignore[untyped-decorator]
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy for classification, and R² for regression."""
-        metric = accuracy_score if self.task == "classification" else r2_score
-        return float(metric(y, self.predict(X), sample_weight=sample_weight))
+        return super().score(X, y, sample_weight)
 
     def _values(self, X: Any) -> Floats:
         points = as_points(self._unlabelled_data(X, reset=False))

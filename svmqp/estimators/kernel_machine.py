@@ -13,6 +13,7 @@ from svmqp.estimators.base import CertifiedEstimator
 from svmqp.kernels.definitions import RBF, Kernel, Linear, Polynomial, Precomputed, as_kernel
 from svmqp.modelling.targets import row_weights
 from svmqp.numerics.arrays import Floats, Indices, Matrix, dense, dot, is_dense, row_squares, times
+from svmqp.numerics.lazy import refuse_lazy
 from svmqp.numerics.limits import require_memory
 from svmqp.numerics.validation import as_choice, as_number
 from svmqp.solving.solution import Status
@@ -57,6 +58,7 @@ class KernelMachine(CertifiedEstimator):
 
     def _gram_if_objects(self, X: Any) -> Any:
         """A callable kernel gets anything but an array of numbers as it is, such as text."""
+        refuse_lazy(X, "X")
         self._objects = None
         if not (callable(self.kernel) and self._takes_objects(X)):
             return X

@@ -7,20 +7,27 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.linear_model._base import LinearClassifierMixin, SparseCoefMixin
+from sklearn.utils.validation import validate_data
 
 from svmqp.batch.members import Family
+from svmqp.errors import InputError
 from svmqp.estimators.base import CertifiedEstimator, as_points
 from svmqp.estimators.crammer_singer import CrammerSinger
 from svmqp.estimators.l1 import L1Problems
+from svmqp.estimators.streamed import ScoredInBlocks, one_vs_rest, with_scaled_intercept
 from svmqp.kernels.definitions import Linear
+from svmqp.modelling.blockwise import blockwise
 from svmqp.modelling.families import classification, regression
 from svmqp.modelling.fitted import FittedFunction
 from svmqp.modelling.leaves import Points
+from svmqp.modelling.streamed import StreamedProblem
 from svmqp.multiclass.solve import MulticlassProblem
 from svmqp.numerics.arrays import Floats, join
+from svmqp.numerics.lazy import is_lazy
 from svmqp.numerics.validation import as_choice, as_count, as_number
 from svmqp.solving.backend import Backend
 from svmqp.solving.solution import Solution
+from svmqp.solving.streaming import run_streamed
 
 _LIBLINEAR_PASSES = 1000
 _REGRESSION_LOSSES = {
@@ -59,6 +66,18 @@ class _LinearModel(CertifiedEstimator):
         constant = np.full((len(points), 1), float(self.intercept_scaling))
         return Points(join([points.matrix, constant], axis=1), None)
 
+    def _streamed(self, family: Family, X: Any, y: Any, sample_weight: Any) -> StreamedProblem:
+        """The problem of a ``family`` on Dask data, with the intercept that the parameters ask."""
+        self.__dict__.pop("certificate_", None)
+        intercept = "free" if self.fit_intercept else "none"
+        problem = family(X, y, intercept=intercept, sample_weight=sample_weight)
+        assert isinstance(problem, StreamedProblem)
+        validate_data(self, problem.stream.example, skip_check_array=True, y=np.zeros(1))
+        if not self.fit_intercept:
+            return problem
+        scaling = as_number(self.intercept_scaling, "intercept_scaling", "(0, inf)")
+        return with_scaled_intercept(problem, scaling)
+
     def _keep(self, weights: Floats, intercepts: Floats, solutions: Sequence[Solution]) -> None:
         if weights.shape[-1] > self.n_features_in_:
             intercepts = self.intercept_scaling * weights[..., -1].reshape(-1)
@@ -67,7 +86,7 @@ class _LinearModel(CertifiedEstimator):
         self.n_iter_ = max(solution.iterations for solution in solutions)
 
 
-class LinearSVC(LinearClassifierMixin, SparseCoefMixin, _LinearModel):  # type: ignore[misc]
+class LinearSVC(ScoredInBlocks, LinearClassifierMixin, SparseCoefMixin, _LinearModel):  # type: ignore[misc]
     """Linear classification, with the parameters of ``sklearn.svm.LinearSVC``.
 
     Every combination of ``penalty``, ``loss`` and ``dual`` works. The added parameters are those
@@ -116,6 +135,14 @@ class LinearSVC(LinearClassifierMixin, SparseCoefMixin, _LinearModel):  # type: 
         loss = as_choice(self.loss, "loss", ("hinge", "squared_hinge"))
         joint = as_choice(self.multi_class, "multi_class", ("ovr", "crammer_singer")) != "ovr"
         l1 = as_choice(self.penalty, "penalty", ("l1", "l2")) == "l1" and not joint
+        if any(map(is_lazy, (X, y, sample_weight))):
+            if (family := self._family()) is None:
+                raise InputError(
+                    'penalty="l1" and multi_class="crammer_singer" cannot stream. If the Dask data '
+                    "fits in memory, load it yourself with .compute()"
+                )
+            self._fit_streamed(self._streamed(family, X, y, sample_weight))
+            return self
         X, y = self._training_data(X, y, labels=True)
         points = self._points(X)
         arguments: dict[str, Any] = {
@@ -146,8 +173,24 @@ class LinearSVC(LinearClassifierMixin, SparseCoefMixin, _LinearModel):  # type: 
         self._report(solutions)
         return self
 
+    def _fit_streamed(self, problem: StreamedProblem) -> None:
+        self.classes_, solutions = one_vs_rest(problem, self.class_weight, self._options())
+        weights, intercepts = zip(*((each.w, each.b) for each in solutions), strict=True)
+        self._keep(np.array(weights), np.array(intercepts), solutions)
+        self._report(solutions)
 
-class LinearSVR(RegressorMixin, _LinearModel):  # type: ignore[misc]
+    @blockwise
+    def decision_function(self, X: Any) -> Any:
+        """The function at each row; for more than two classes, a column for each."""
+        return super().decision_function(X)
+
+    @blockwise
+    def predict(self, X: Any) -> Any:
+        """The class of each row."""
+        return super().predict(X)
+
+
+class LinearSVR(ScoredInBlocks, RegressorMixin, _LinearModel):  # type: ignore[misc]
     """Linear regression, with the parameters of ``sklearn.svm.LinearSVR``.
 
     The added parameters are those of ``SVC``.
@@ -182,12 +225,17 @@ class LinearSVR(RegressorMixin, _LinearModel):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Solve the regression problem."""
-        X, y = self._training_data(X, y)
-        solution = self._solve_single(self._family(), self._points(X), y, sample_weight)
+        if any(map(is_lazy, (X, y, sample_weight))):
+            problem = self._streamed(self._family(), X, y, sample_weight)
+            solution = run_streamed(problem, self._options())
+        else:
+            X, y = self._training_data(X, y)
+            solution = self._solve_single(self._family(), self._points(X), y, sample_weight)
         self._keep(solution.w, np.array([solution.b]), [solution])
         self._report([solution])
         return self
 
+    @blockwise
     def predict(self, X: Any) -> Floats:
         """The fitted function at each row."""
         matrix = as_points(self._unlabelled_data(X, reset=False)).matrix

@@ -8,6 +8,8 @@ from sklearn.base import OutlierMixin, RegressorMixin
 
 from svmqp.batch.members import Family
 from svmqp.estimators.kernel_machine import KernelChoice, KernelMachine
+from svmqp.estimators.streamed import ScoredInBlocks
+from svmqp.modelling.blockwise import blockwise
 from svmqp.modelling.families import nu_regression, one_class, regression
 from svmqp.numerics.arrays import Floats, Matrix
 from svmqp.solving.backend import Backend
@@ -32,13 +34,14 @@ class _OneFunction(KernelMachine):
         return self._predictor.function.coefficients[None, :].copy()
 
 
-class _Regressor(RegressorMixin, _OneFunction):  # type: ignore[misc]
+class _Regressor(ScoredInBlocks, RegressorMixin, _OneFunction):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Solve the regression problem."""
         X, y = self._training_data(self._gram_if_objects(X), y)
         self._report([self._fit(X, y, sample_weight)])
         return self
 
+    @blockwise
     def predict(self, X: Any) -> Floats:
         """The fitted function at each row."""
         X = self._new_data(X)
@@ -148,16 +151,19 @@ class OneClassSVM(OutlierMixin, _OneFunction):  # type: ignore[misc]
         self.offset_ = -self.intercept_
         return self
 
+    @blockwise
     def decision_function(self, X: Any) -> Floats:
         """A value for each row that is negative for an outlier."""
         X = self._new_data(X)
         return self._predictor.decision_function(X)
 
+    @blockwise
     def score_samples(self, X: Any) -> Floats:
         """``decision_function`` without its offset."""
         scores: Floats = self.decision_function(X) + self.offset_
         return scores
 
+    @blockwise
     def predict(self, X: Any) -> Any:
         """+1 for an inlier or a row on the boundary, and −1 for an outlier."""
         return np.where(self.decision_function(X) >= 0, 1, -1)

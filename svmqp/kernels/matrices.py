@@ -3,6 +3,7 @@
 import copy
 import threading
 import weakref
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -21,6 +22,9 @@ from svmqp.numerics.points import distinct_rows, same_entries
 
 CACHE_BYTES = 400_000_000
 """The most memory that is spent on remembering the values of one kernel matrix."""
+
+Spread = Callable[[KernelProducts, Matrix], KernelProducts]
+"""Gives the same products among some points, computed elsewhere."""
 
 _STORING = 60  # What it costs to store one value, in multiplications.
 
@@ -165,6 +169,14 @@ class KernelMatrix:
     def _at(self, points: Indices) -> Indices:
         return points if self._index is None else self._index[points]
 
+    def _spread(self, spread: Spread | None) -> "KernelMatrix | None":
+        """The same matrix with its products computed elsewhere, if they are large."""
+        if spread is None or not self.is_large or isinstance(self._values, StoredRows):
+            return None
+        moved = copy.copy(self)
+        moved._values = spread(self._values, self._data)
+        return moved
+
     def _remembering(self, solves: int) -> "KernelMatrix":
         """The same matrix, with a store for its values if reading beats computing them again."""
         is_dear = self.size <= COMPILE_FROM or self.cost > StoredRows.cost + _STORING / solves
@@ -178,11 +190,12 @@ class KernelMatrix:
 class GramCache:
     """One ``KernelMatrix`` for each kernel and sample, with the values that are worth keeping.
 
-    ``solves`` is how often each is expected to be used. Threads may share a cache.
+    ``solves`` is how often each is expected to be used. Threads may share a cache. With
+    ``spread``, large matrices compute their products that way, and remember no values.
     """
 
-    def __init__(self, solves: int = 1) -> None:
-        self._solves, self._lock = solves, threading.Lock()
+    def __init__(self, solves: int = 1, spread: Spread | None = None) -> None:
+        self._solves, self._spread, self._lock = solves, spread, threading.Lock()
         self._in_use: weakref.WeakSet[KernelMatrix] = weakref.WeakSet()
         self._kept: list[KernelMatrix] = []
 
@@ -193,7 +206,7 @@ class GramCache:
                 is_alike = known.size == matrix.size and known.kernel == matrix.kernel
                 if is_alike and same_entries(known.points, matrix.points):
                     return known
-            matrix = matrix._remembering(self._solves)
+            matrix = matrix._spread(self._spread) or matrix._remembering(self._solves)
             self._in_use.add(matrix)
             self._kept.append(matrix)
             # Past the budget, an older matrix lasts only as long as some solve holds it.

@@ -3,8 +3,12 @@
 They share these arguments. ``X`` is an array, a sparse matrix or a DataFrame with one row a
 sample. ``kernel`` and ``intercept`` are those of ``Function``. ``sample_weight`` multiplies each
 sample's loss, so that a whole weight equals that many repeats of its row.
+
+With a linear kernel, ``classification``, ``regression`` and ``quantile_regression`` also take Dask
+arrays and frames, which ``solve`` then reads a block at a time.
 """
 
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -15,6 +19,8 @@ from svmqp.kernels.definitions import KernelLike, Precomputed
 from svmqp.modelling.leaves import Points
 from svmqp.modelling.objective import Objective
 from svmqp.modelling.problem import Problem, Task
+from svmqp.modelling.stream import two_class_coding
+from svmqp.modelling.streamed import LossOfRows, StreamedProblem
 from svmqp.modelling.targets import (
     as_pairs,
     class_totals,
@@ -25,6 +31,7 @@ from svmqp.modelling.targets import (
 from svmqp.modelling.terms import absolute, hinge, pinball, squared, squared_hinge, squared_norm
 from svmqp.modelling.unknowns import Function, MovedBall, Variable
 from svmqp.numerics.arrays import Floats
+from svmqp.numerics.lazy import is_lazy
 from svmqp.numerics.points import find_centre
 from svmqp.numerics.validation import as_choice, as_number, as_vector
 
@@ -51,11 +58,15 @@ def classification(
     >>> sq.solve(sq.classification([[1], [3]], ["no", "yes"])).predict([[0], [5]]).tolist()
     ['no', 'yes']
     """
-    f, points = Function(kernel, intercept), Points.of(X)
+    f, loss_of = Function(kernel, intercept), partial(_classification_loss, loss)
+    problem = "the classes are not separable with this kernel, so there is no hard margin"
+    if any(map(is_lazy, data := (X, y, sample_weight))):
+        task = Task(f, "classes", if_infeasible=problem)
+        return StreamedProblem.of(data, loss_of, C, task, partial(two_class_coding, class_weight))
+    points = Points.of(X)
     classes, signs = two_classes(y, len(points))
     weights = classification_weights(classes, signs, sample_weight, class_weight)
-    per_C = _margin_loss(loss, signs * f(points), weights)
-    problem = "the classes are not separable with this kernel, so there is no hard margin"
+    per_C = loss_of(f, points, signs, weights)
     return _with_C(C, f, per_C, output="classes", classes=classes, if_infeasible=problem)
 
 
@@ -102,14 +113,9 @@ def regression(
 
     ``loss="squared_hinge"`` squares each term, and ``"squared"`` is ridge regression, with no ε.
     """
-    f, residual, weights = _residuals(X, y, kernel, intercept, sample_weight)
-    epsilon = as_number(epsilon, "epsilon", "[0, inf)")
-    if as_choice(loss, "loss", LOSSES) == "squared":
-        per_C = squared(residual, weights=weights)
-    else:
-        per_C = absolute(residual, epsilon, weights=weights, squared=loss == "squared_hinge")
+    f, loss_of = Function(kernel, intercept), partial(_regression_loss, loss, epsilon)
     problem = "no function of this kernel stays within epsilon of every target"
-    return _with_C(C, f, per_C, output="values", if_infeasible=problem)
+    return _on_targets(C, f, loss_of, (X, y, sample_weight), if_infeasible=problem)
 
 
 def nu_regression(
@@ -123,10 +129,10 @@ def nu_regression(
     sample_weight: Any = None,
 ) -> Problem:
     """Minimise ``½‖f‖² + C (ν n ε + Σ max(0, |yᵢ − f(xᵢ)| − ε))`` over f and the tube's width ε."""
-    f, residual, weights = _residuals(X, y, kernel, intercept, sample_weight)
-    share = as_number(nu, "nu", "(0, 1]") * _total(weights, residual.size)
+    f, (points, targets, weights) = Function(kernel, intercept), _checked(X, y, sample_weight)
+    share = as_number(nu, "nu", "(0, 1]") * _total(weights, len(points))
     epsilon = Variable(name="ε")
-    per_C = absolute(residual, epsilon, weights=weights) + share * epsilon
+    per_C = absolute(targets - f(points), epsilon, weights=weights) + share * epsilon
     return _with_C(C, f, per_C, output="values")
 
 
@@ -141,8 +147,8 @@ def quantile_regression(
     sample_weight: Any = None,
 ) -> Problem:
     """Minimise ``½‖f‖² + C Σ pinball(yᵢ − f(xᵢ))``, so that f estimates a quantile of y."""
-    f, residual, weights = _residuals(X, y, kernel, intercept, sample_weight)
-    return _with_C(C, f, pinball(residual, quantile, weights=weights), output="values")
+    f, loss_of = Function(kernel, intercept), partial(_quantile_loss, quantile)
+    return _on_targets(C, f, loss_of, (X, y, sample_weight))
 
 
 def one_class(
@@ -215,12 +221,38 @@ def _margin_loss(loss: str, margins: Any, weights: Floats | None) -> Objective:
     return (hinge if loss == "hinge" else squared_hinge)(margins, weights=weights)
 
 
-def _residuals(
-    X: Any, y: Any, kernel: KernelLike, intercept: str, sample_weight: Any
-) -> tuple[Function, Any, Floats | None]:
-    f, points = Function(kernel, intercept), Points.of(X)
-    residual = as_vector(y, "y", len(points)) - f(points)
-    return f, residual, row_weights(sample_weight, len(points))
+def _classification_loss(
+    loss: str, f: Function, points: Points, signs: Floats, weights: Floats | None
+) -> Objective:
+    return _margin_loss(loss, signs * f(points), weights)
+
+
+def _regression_loss(
+    loss: str, epsilon: float, f: Function, points: Points, y: Any, weights: Floats | None
+) -> Objective:
+    residual, epsilon = y - f(points), as_number(epsilon, "epsilon", "[0, inf)")
+    if as_choice(loss, "loss", LOSSES) == "squared":
+        return squared(residual, weights=weights)
+    return absolute(residual, epsilon, weights=weights, squared=loss == "squared_hinge")
+
+
+def _quantile_loss(
+    quantile: float, f: Function, points: Points, y: Any, weights: Floats | None
+) -> Objective:
+    return pinball(y - f(points), quantile, weights=weights)
+
+
+def _on_targets(
+    C: float, f: Function, loss_of: LossOfRows, data: tuple[Any, Any, Any], **reading: Any
+) -> Problem:
+    if any(map(is_lazy, data)):
+        return StreamedProblem.of(data, loss_of, C, Task(f, "values", **reading))
+    return _with_C(C, f, loss_of(f, *_checked(*data)), output="values", **reading)
+
+
+def _checked(X: Any, y: Any, sample_weight: Any) -> tuple[Points, Any, Floats | None]:
+    points = Points.of(X)
+    return points, as_vector(y, "y", len(points)), row_weights(sample_weight, len(points))
 
 
 def _total(weights: Floats | None, rows: int) -> float:

@@ -9,6 +9,7 @@ import numpy as np
 from svmqp.errors import InputError
 from svmqp.kernels.definitions import Kernel, Precomputed
 from svmqp.kernels.expansion import Expansion, HasExpansion
+from svmqp.modelling.blockwise import blockwise
 from svmqp.modelling.leaves import Points
 from svmqp.numerics.arrays import Floats, Matrix, dot
 from svmqp.numerics.points import centred
@@ -100,6 +101,7 @@ class Predictor:
         is_moved = self.output == "sphere" and self.function.kernel.is_linear
         return self.function.centre if is_moved else None
 
+    @blockwise
     def decision_function(self, X: Any) -> Floats:
         """The decision value of each row. Where its sign is read, rounding error is 0."""
         function = self.function
@@ -113,6 +115,7 @@ class Predictor:
         values: Floats = function.expansion.read(function.checked(X), self._decisions)
         return values
 
+    @blockwise
     def predict(self, X: Any) -> Any:
         """A label, a value, or +1 for an inlier and −1 for an outlier, for each row."""
         if self.output == "none":

@@ -6,6 +6,7 @@ from typing import Any
 from svmqp.errors import InputError
 from svmqp.kernels.definitions import Kernel
 from svmqp.numerics.arrays import Floats, Matrix, is_dense, sample
+from svmqp.numerics.lazy import refuse_lazy
 from svmqp.numerics.points import centred
 from svmqp.numerics.validation import as_matrix
 
@@ -83,6 +84,7 @@ class Points:
         """Check an array, a sparse matrix or a DataFrame."""
         if isinstance(data, Points):
             return data
+        refuse_lazy(data, name)
         columns = tuple(data.columns) if hasattr(data, "columns") else None
         named = columns is not None and all(isinstance(column, str) for column in columns)
         try:

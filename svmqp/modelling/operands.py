@@ -9,6 +9,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from svmqp.errors import InputError
 from svmqp.numerics.arrays import Indices
+from svmqp.numerics.lazy import refuse_lazy
 from svmqp.numerics.validation import LARGEST_VALUE, as_finite, as_floats, as_matrix
 
 
@@ -61,6 +62,7 @@ def as_index(key: Any) -> Any:
 def _as_index_part(key: Any) -> Any:
     if key is None or key is Ellipsis or isinstance(key, slice):
         return key
+    refuse_lazy(key, "an index")
     try:
         array = np.array(key)
     except ValueError as error:

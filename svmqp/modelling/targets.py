@@ -7,6 +7,7 @@ import numpy as np
 
 from svmqp.errors import InputError
 from svmqp.numerics.arrays import Floats, Indices
+from svmqp.numerics.lazy import refuse_lazy
 from svmqp.numerics.validation import as_finite, as_number, as_weights, one_per_row
 
 UNSORTABLE_LABELS = "y has missing labels, or mixes labels of different types"
@@ -14,6 +15,7 @@ UNSORTABLE_LABELS = "y has missing labels, or mixes labels of different types"
 
 def as_labels(y: Any, rows: int) -> Any:
     """One label for each row, none of them missing."""
+    refuse_lazy(y, "y")
     if np.ma.is_masked(y):
         raise InputError("y has masked (missing) labels")
     try:
@@ -59,10 +61,15 @@ def row_weights(sample_weight: Any, rows: int) -> Floats | None:
     """A weight for each row, or None if they all count once."""
     if sample_weight is None:
         return None
-    weights = as_weights(sample_weight, "sample_weight")
-    weights = np.full(rows, weights) if weights.ndim == 0 else weights
-    if not weights.any():
+    if not (weights := any_row_weights(sample_weight, rows)).any():
         raise InputError("sample_weight is zero for every row")
+    return weights
+
+
+def any_row_weights(sample_weight: Any, rows: int) -> Floats:
+    """A weight for each row of one block, where they may all be zero."""
+    weights = as_weights(1.0 if sample_weight is None else sample_weight, "sample_weight")
+    weights = np.full(rows, weights) if weights.ndim == 0 else weights
     return np.asarray(one_per_row(weights, "sample_weight", rows))
 
 
@@ -94,15 +101,20 @@ def classification_weights(
     weights = row_weights(sample_weight, len(signs))
     if weights is None and class_weight is None:
         return None
-    totals = class_totals(signs, weights)
+    factors = two_class_factors(classes, class_totals(signs, weights), class_weight)
+    of_class: Floats = np.where(signs > 0, factors[1], factors[0])
+    return of_class if weights is None else of_class * weights
+
+
+def two_class_factors(classes: Any, totals: Floats, class_weight: Any) -> Floats:
+    """``class_factors`` for two classes, which must both keep some weight."""
     factors = class_factors(class_weight, classes.tolist(), totals)
     for label, total in zip(classes, totals * factors, strict=True):
         if not total:
             raise InputError(
                 f"sample_weight or class_weight gives class {label} no weight, leaving one class"
             )
-    of_class: Floats = np.where(signs > 0, factors[1], factors[0])
-    return of_class if weights is None else of_class * weights
+    return factors
 
 
 def as_pairs(pairs: Any, rows: int) -> Indices:

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 
 from svmqp.kernels.definitions import Kernel
 from svmqp.kernels.expansion import Expansion, HasExpansion
+from svmqp.modelling.blockwise import blockwise
 from svmqp.modelling.leaves import Points
 from svmqp.numerics.arrays import Floats, Indices, Matrix
 
@@ -46,6 +47,7 @@ class MulticlassPredictor(HasExpansion):
     counts: Indices | None = None
     columns: tuple[Any, ...] | None = None
 
+    @blockwise
     def predict(self, X: Any, *, break_ties: bool = False) -> Any:
         """The label with most votes, or the highest score.
 
@@ -59,6 +61,7 @@ class MulticlassPredictor(HasExpansion):
 
         return self.classes[self._read(X, winners)]
 
+    @blockwise
     def decision_function(self, X: Any) -> Floats:
         """A score for each row and class, or for two classes one that is positive for the second.
 

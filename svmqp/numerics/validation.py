@@ -10,6 +10,7 @@ import scipy.sparse as sp
 
 from svmqp.errors import InputError
 from svmqp.numerics.arrays import Floats, Matrix, compacted
+from svmqp.numerics.lazy import refuse_lazy
 from svmqp.numerics.limits import require_width
 
 LARGEST_VALUE = 1e100
@@ -18,6 +19,7 @@ LARGEST_VALUE = 1e100
 
 def as_floats(value: Any, name: str, *, copy: bool = True) -> Floats:
     """A row-major float64 array of any shape, not yet checked for NaN."""
+    refuse_lazy(value, name)
     if np.ma.is_masked(value):
         raise InputError(f"{name} has masked (missing) values")
     try:

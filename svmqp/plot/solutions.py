@@ -13,6 +13,7 @@ from svmqp.kernels.definitions import Precomputed
 from svmqp.modelling.leaves import Points
 from svmqp.modelling.objective import Loss
 from svmqp.numerics.arrays import Floats, dense
+from svmqp.numerics.lazy import refuse_lazy
 from svmqp.numerics.validation import (
     as_choice,
     as_count,
@@ -153,6 +154,7 @@ def _training_points(
 def _groups(y: Any, rows: int) -> list[tuple[str, Any]]:
     if y is None:
         return [("samples", slice(None))]
+    refuse_lazy(y, "y")
     labels = one_per_row(np.asarray(y), "y", rows)
     if len(classes := np.unique(labels)) > 2:
         raise InputError(f"y has {len(classes)} classes, but a boundary separates two")

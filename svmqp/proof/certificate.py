@@ -3,13 +3,14 @@
 ``certify`` judges the point that it is given and changes nothing. Repairs come before it.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from svmqp.numerics.arrays import EPSILON, Floats, dot, times
-from svmqp.proof.multipliers import imbalance, is_feasible
+from svmqp.proof.multipliers import balance_terms, imbalance, is_feasible
 from svmqp.rows.design import NARROW
 from svmqp.rows.form import Point, RowForm
 from svmqp.rows.units import Units
@@ -90,12 +91,70 @@ class Proof:
         return min(self.error, _FAR), self.certificate.violation, self.certificate.objective
 
 
+class RowSums(NamedTuple):
+    """The terms of a certificate over linear rows that are elsewhere, such as on Dask workers.
+
+    Attributes:
+        capped_loss: The loss, with no row counted for more than a typical one accounts for.
+        resolved: The complementarity, with each residual forgiven its rounding.
+        kinks: The allowance for rounding.
+        credit, gradient, balance: For the bound: ``Σ αᵢtᵢ − ½ dᵢαᵢ²``, ``Aᵀα`` and ``|B|ᵀ|α|``.
+        away_from_zero: How many multipliers cannot be zero.
+        violation: The worst, in typical residuals. It alone is not a sum.
+    """
+
+    loss: float = 0.0
+    capped_loss: float = 0.0
+    complementarity: float = 0.0
+    resolved: float = 0.0
+    kinks: float = 0.0
+    credit: float = 0.0
+    gradient: Floats | float = 0.0
+    balance: Floats | float = 0.0
+    away_from_zero: int = 0
+    violation: float = 0.0
+
+    @classmethod
+    def of(cls, form: RowForm, units: Units, point: Point, residual: Floats) -> "RowSums":
+        """Those of one block, whose multipliers are within their bounds."""
+        alpha, rounding = point.alpha, units.rounding(form, point)
+        losses = form.losses(slopes := form.best_multipliers(residual), residual)
+        worst = 0.0 if form.hard is None else float(form.violations(residual).max())
+        return cls(
+            float(losses.sum()),
+            _capped_loss(units, losses),
+            (complementarity := float(form.complementarity(alpha, residual, slopes).sum())),
+            complementarity and _resolved_complementarity(form, alpha, residual, rounding),
+            _cost_at_kinks(form, residual, rounding),
+            form.row_value(alpha, form.target),
+            form.design.transposed_times(alpha),
+            balance_terms(form, alpha, 0.0),
+            int(np.count_nonzero((form.lower > 0) | (form.upper < 0))),
+            worst / units.residual,
+        )
+
+    @classmethod
+    def total(cls, blocks: Sequence["RowSums"]) -> "RowSums":
+        """Those of several blocks together."""
+        sums = cls(*map(sum, zip(*blocks, strict=True)))
+        return sums._replace(violation=max(block.violation for block in blocks))
+
+
+_NO_ROWS = RowSums()
+
+
 def certify(
-    form: RowForm, units: Units, point: Point, values: Values | None = None, scale: float = 1.0
+    form: RowForm,
+    units: Units,
+    point: Point,
+    values: Values | None = None,
+    scale: float = 1.0,
+    rest: RowSums = _NO_ROWS,
 ) -> Proof:
     """Judge the model of a point against the bound of its multipliers, if they are feasible.
 
     The model's nonlinear functions are ``scale`` times those that the multipliers stand for.
+    The problem has the rows of ``form``, and those whose terms are in ``rest``.
     """
     with np.errstate(all="ignore"):  # A diverged point may overflow; it then proves nothing.
         (alpha, x), values = point, values or Values.at(form, point)
@@ -104,26 +163,26 @@ def certify(
         kernel_norm = 0.5 * dot(alpha, values.kernel)
         norms = scale**2 * kernel_norm + 0.5 * dot(x, form.penalty * x)
         losses = form.losses(slopes := form.best_multipliers(residual), residual)
-        objective = form.offset + norms + dot(form.cost, x) + float(losses.sum())
+        objective = form.offset + norms + dot(form.cost, x) + float(losses.sum()) + rest.loss
 
-        bound, distance = _dual_side(form, units, point, kernel_norm, scale)
+        bound, distance = _dual_side(form, units, point, kernel_norm, scale, rest)
         difference = distance + float(form.complementarity(alpha, residual, slopes).sum())
-        if bound < form.offset and _zero_is_feasible(form):
+        difference += rest.complementarity
+        if bound < form.offset and _zero_is_feasible(form) and not rest.away_from_zero:
             bound, difference = form.offset, objective - form.offset
             difference += _price_of_violations(form, alpha, residual)
         kernel_terms = scale**2 * form.kernel_terms(alpha)
         rounding = units.rounding(form, point, kernel_terms)
-        allowance = EPSILON * kernel_terms + _cost_at_kinks(form, residual, rounding)
+        allowance = EPSILON * kernel_terms + _cost_at_kinks(form, residual, rounding) + rest.kinks
         terms = abs(form.offset) + scale**2 * kernel_norm + dot(np.abs(form.cost), np.abs(x))
         size = whole = relative_size(units, objective, bound, allowance, terms)
         gap = (max(difference, abs(objective - bound)) + allowance) / size
 
-        if (capped := _capped_objective(form, units, point, norms, losses)) < abs(objective):
-            # No rounding of one row can excuse another's error, so each is forgiven its own.
-            resolved = residual - residual.clip(-rounding, rounding)
-            shares = float(form.complementarity(alpha, resolved).sum())
+        capped = _capped_objective(form, units, point, norms, losses) + rest.capped_loss
+        if capped < abs(objective):
+            shares = _resolved_complementarity(form, alpha, residual, rounding) + rest.resolved
             size, gap = capped, max(gap, min(distance + shares, difference) / capped)
-        violation = worst_violation(form, units, residual)
+        violation = max(worst_violation(form, units, residual), rest.violation)
     certificate = Certificate(
         float(objective + form.constant), float(bound + form.constant), float(gap), violation
     )
@@ -136,11 +195,14 @@ def certify(
 
 
 def _dual_side(
-    form: RowForm, units: Units, point: Point, kernel_norm: float, scale: float
+    form: RowForm, units: Units, point: Point, kernel_norm: float, scale: float, rest: RowSums
 ) -> tuple[float, float]:
     """The bound, and the gap's term for the distance between the model and the multipliers'."""
     (alpha, x), count = point, form.penalised
-    if not is_feasible(form, alpha, units.multiplier, excess := imbalance(form, alpha)):
+    if rest is not _NO_ROWS:
+        form = form.changed(cost=form.cost - rest.gradient, offset=form.offset + rest.credit)
+    excess = imbalance(form, alpha)
+    if not is_feasible(form, alpha, units.multiplier, excess, rest.balance):
         return -np.inf, np.inf
     implied, penalty = form.weights_for(alpha), form.penalty[:count]
     unbalanced = dot(np.abs(excess), np.abs(x[count:]))
@@ -152,13 +214,21 @@ def _dual_side(
 
 def _zero_is_feasible(form: RowForm) -> bool:
     """Whether multipliers of zero are, so that they prove the offset as a bound."""
-    return not form.cost.any() and bool(form.lower.max() <= 0 <= form.upper.min())
+    return not form.cost.any() and bool((form.lower <= 0).all() and (form.upper >= 0).all())
 
 
 def _price_of_violations(form: RowForm, alpha: Floats, residual: Floats) -> float:
     if form.hard is None:
         return 0.0
     return dot(form.violations(residual), np.abs(alpha - form.least_slopes())[form.hard])
+
+
+def _resolved_complementarity(
+    form: RowForm, alpha: Floats, residual: Floats, rounding: float
+) -> float:
+    """No rounding of one row can excuse another's error, so each is forgiven its own."""
+    resolved = residual - residual.clip(-rounding, rounding)
+    return float(form.complementarity(alpha, resolved).sum())
 
 
 def _cost_at_kinks(form: RowForm, residual: Floats, rounding: float) -> float:
@@ -193,7 +263,11 @@ def _capped_objective(
     rest = norms + float(prices.sum())
     if form.kernels:  # The part of a kernel that is constant adds a constant to a one-class norm.
         rest = min(rest, float(np.abs(point.alpha).sum()) ** 2 * units.diagonal + share * form.size)
-    return abs(form.offset) + rest + float(np.minimum(np.abs(losses), share).sum()) + share
+    return abs(form.offset) + rest + _capped_loss(units, losses) + share
+
+
+def _capped_loss(units: Units, losses: Floats) -> float:
+    return float(np.minimum(np.abs(losses), units.row_share).sum())
 
 
 def worst_violation(form: RowForm, units: Units, residual: Floats) -> float:

@@ -36,12 +36,23 @@ def imbalance(form: RowForm, alpha: Floats) -> Floats:
     return form.cost[form.penalised :] - times(form.equality_columns.T, alpha)
 
 
-def is_feasible(form: RowForm, alpha: Floats, size: float, excess: Floats | None = None) -> bool:
-    """Whether multipliers are within their bounds, and their imbalance ``excess`` is rounding."""
+def is_feasible(
+    form: RowForm,
+    alpha: Floats,
+    size: float,
+    excess: Floats | None = None,
+    others: Floats | float = 0.0,
+) -> bool:
+    """Whether multipliers are within their bounds, and their imbalance ``excess`` is rounding.
+
+    ``others`` are the ``balance_terms`` of rows whose part has been taken out of the cost.
+    """
     if (alpha < form.lower).any() or (alpha > form.upper).any():
         return False
     excess = np.abs(imbalance(form, alpha) if excess is None else excess)
-    return not form.equalities or bool((excess <= FEASIBLE * _terms(form, alpha, size)).all())
+    if not form.equalities:
+        return True
+    return bool((excess <= FEASIBLE * (balance_terms(form, alpha, size) + others)).all())
 
 
 def make_feasible(
@@ -57,7 +68,7 @@ def make_feasible(
     np.copyto(alpha, form.upper, where=alpha >= form.upper - noise)
     if not form.equalities:
         return alpha, True
-    terms = _terms(form, alpha, size)
+    terms = balance_terms(form, alpha, size)
     if (np.abs(imbalance(form, alpha)) <= _BALANCED * terms).all():
         return alpha, True
     if form.groups.are_disjoint:
@@ -74,7 +85,8 @@ def make_feasible(
     return alpha, False
 
 
-def _terms(form: RowForm, alpha: Floats, size: float) -> Floats:
+def balance_terms(form: RowForm, alpha: Floats, size: float) -> Floats:
+    """How large the terms are that cancel in each equality, which sets its rounding error."""
     terms = times(form.equality_sizes, np.abs(alpha) + _LEAST_TERM * size)
     return terms + np.abs(form.cost[form.penalised :])
 

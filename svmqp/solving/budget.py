@@ -15,6 +15,7 @@ class Stage(StrEnum):
     SETUP = "setting up"
     SOLVE = "solving"
     MARGIN = "locating the margin"
+    PASS = "passing over the blocks"
     SELECT = "selecting and updating rows"
     CERTIFY = "certifying"
     POLISH = "polishing"
@@ -27,6 +28,7 @@ class Budget:
 
     Attributes:
         iterations: The backend's own, so far.
+        passes: Over the blocks of a problem that is screened, so far.
     """
 
     def __init__(self, time_limit: float | None = None, max_iter: int | None = None) -> None:
@@ -34,6 +36,7 @@ class Budget:
         self._started = self._switched = time.perf_counter()
         self._stage, self._seconds = Stage.BUILD, defaultdict[Stage, float](float)
         self.iterations, self._reserved, self._is_stopped = 0, 0.0, False
+        self.passes = 0
 
     @property
     def elapsed(self) -> float:
@@ -83,6 +86,15 @@ class Budget:
             yield
         finally:
             self._switch(outer)
+
+    @contextmanager
+    def passing(self) -> Iterator[None]:
+        """Count one pass over the blocks, and set aside as long again for the last."""
+        began = self.elapsed
+        with self.stage(Stage.PASS):
+            yield
+        self.passes += 1
+        self.reserve(self.elapsed - began)
 
     def move(self, seconds: float, source: Stage, destination: Stage) -> None:
         """Charge time that has passed to another stage."""

@@ -99,6 +99,32 @@ REST_FROM, REST_DISTANCE, REST_SHARE, REST_SHARE_LARGE, LARGE_DESIGN = 2000, 4.0
 WAKINGS, FEW_WOKEN = 3, 5
 """How often resting rows are checked at the end, and how many may be left to the band."""
 
+# The band's passes over blocks: python -m benchmarks scale
+
+SCREENED_FACTOR, LEAST_SCREENED = 1.0, 5000
+"""The sample and the band each have this multiple of (rows × unknowns)^⅔ rows, or at least so many.
+
+The sample's margin is then off by about the band's width (Portnoy and Koenker, 1997).
+"""
+SCREENED_BYTES, ROW_OVERHEAD, KEPT_SCREENINGS = 1e8, 64, 2
+"""The most that one pass copies; what a row takes beside its data; how many such copies stay."""
+BLOCK_ROWS = 1 << 15
+"""In memory, a block's vectors stay in cache, and its data nearly."""
+TYPICAL_ROWS = 1000
+"""How many rows of a streamed problem set its units."""
+SAMPLE_TOL, STEADIED_TOL = 1e-5, 1e-7
+"""For the problems that only locate the margin."""
+MOST_CUTS = 10
+"""Rows are grouped by their side at this many of the latest models."""
+TIED_RESIDUAL, RESOLVED_SUMMARY = 1e-9, 1e-9
+"""In typical residuals; and the least singular value of a summary that is not rounding."""
+WIDEST_SUMMARY = 2000
+"""Each block sends a dense matrix of this side, 32 MB, for the quadratic part of its losses."""
+SCREENING_IDLE_ROUNDS, ROUNDS_IN_MEMORY = 2, 3
+"""Rounds before the band doubles; and before rows that are in memory are all searched at once."""
+UNLIKE_SHARE = 0.1
+"""Rows that no mean can stand for may take this share of the band."""
+
 # A time limit too short for any bound: tests/core/test_limits.py
 
 PROBED_COLUMNS, LEAST_PROBED_SUPPORT = 128, 1024
@@ -120,6 +146,8 @@ SPARSE_SLOWNESS = 6.0
 _INTERIOR_STEPS, _STEP_CALLS, _STEP_ROW, _STEP_PASSES = 15, 1.5e-4, 1.5e-7, 8
 _ROUND_CALLS, _ROUND_ROW, _ROUNDS_PER_PASS, _PART_ROWS = 1e-3, 1e-7, 1.3, 1.1
 _MARGIN_STEPS, _MARGIN_CALLS, _MARGIN_PASSES, _BAND_ROUNDS = 25, 4e-5, 6, 1.1
+
+_SCREENING_ROW, _SCREENING_PASSES, _SCREENING_BANDS = 7e-8, 3.5, 4.0
 
 Estimate = Callable[[Shape], float]
 """The seconds that a backend takes on a QP of some shape."""
@@ -167,6 +195,26 @@ def band_rows(shape: Shape, preferred: int) -> int:
     """How many rows the band starts with."""
     rows = max(min(preferred, BAND_ROWS), BAND_ROWS_PER_UNKNOWN * shape.unknowns)
     return decomposition_rows(shape.rows, rows)
+
+
+def most_screened_rows(row_bytes: float) -> int:
+    """How many rows there is room to copy in one pass."""
+    return math.ceil(SCREENED_BYTES / (row_bytes + ROW_OVERHEAD))
+
+
+def screened_rows(rows: float, unknowns: int, row_bytes: float) -> int:
+    """How many rows the sample has, and how many a pass keeps."""
+    wanted = max(SCREENED_FACTOR * (rows * unknowns) ** (2 / 3), LEAST_SCREENED)
+    return min(math.ceil(wanted), most_screened_rows(row_bytes))
+
+
+def screening(shape: Shape, new_rows: int, backend: Estimate) -> tuple[int, float]:
+    """The rows that passes would keep, and the seconds for those passes and two small bands."""
+    kept = screened_rows(shape.rows, shape.unknowns, 8 * shape.row_entries)
+    if shape.rows <= 2 * kept or shape.equalities > NARROW or shape.unknowns > WIDEST_SUMMARY:
+        return kept, math.inf
+    passes = shape.rows * _SCREENING_ROW + _SCREENING_PASSES * shape.entries * ENTRY
+    return kept, passes + _SCREENING_BANDS * band_seconds(shape.with_rows(kept), new_rows, backend)
 
 
 def band_seconds(shape: Shape, new_rows: int, backend: Estimate) -> float:

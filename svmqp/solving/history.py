@@ -19,6 +19,7 @@ class Record:
         objective, bound, gap: As in a ``Certificate``.
         certified: False for the running estimate between two certificates of a kernel working
             set solve, which leaves out the rows that are at rest.
+        passes: Over the blocks of data that is on Dask or very tall, so far.
     """
 
     time: float
@@ -27,6 +28,7 @@ class Record:
     bound: float
     gap: float
     certified: bool = True
+    passes: int = 0
 
 
 Callback = Callable[[Record], Any]
@@ -50,7 +52,7 @@ class History:
         with budget.stage(Stage.OBSERVE):
             time = budget.elapsed - budget.seconds()[Stage.OBSERVE]
             values = certificate.objective, certificate.bound, certificate.gap
-            record = Record(time, budget.iterations + uncounted, *values, certified)
+            record = Record(time, budget.iterations + uncounted, *values, certified, budget.passes)
             self.records.append(record)
             if self._display is not None:
                 self._display(record, alpha)

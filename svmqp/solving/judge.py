@@ -39,7 +39,7 @@ class Judge:
     """Strategies see ``form`` and ``units``, and learn how good a point is only from here."""
 
     def __init__(self, presolved: Presolved, budget: Budget) -> None:
-        self._presolved, self._budget = presolved, budget
+        self.presolved, self._budget = presolved, budget
         self.form, self.units = presolved.form, presolved.units
 
     @classmethod
@@ -49,20 +49,20 @@ class Judge:
 
     def baseline(self) -> float:
         """The error of an answer of zeros, where presolve has done some of the solving; else 1."""
-        if self._presolved.keeps_values:
+        if self.presolved.keeps_values:
             return 1.0
         return min(Judge.of(self.form, self.units, self._budget)(self.form.origin()).error, 1.0)
 
     def diagnosed(self) -> tuple[RowForm, Units]:
         """The problem to prove infeasible or unbounded: one with the user's own kernels."""
-        presolved = self._presolved
+        presolved = self.presolved
         if presolved.keeps_values:
             return self.form, self.units
         return presolved.original, presolved.original_units
 
     def with_units(self, units: Units) -> "Judge":
         """A judge that repairs and polishes in better units, and certifies as this one does."""
-        return Judge(replace(self._presolved, units=units), self._budget)
+        return Judge(replace(self.presolved, units=units), self._budget)
 
     def __call__(self, point: Point) -> Judged:
         """Make the multipliers feasible and the intercepts the best ones, then certify."""
@@ -76,7 +76,7 @@ class Judge:
 
     def as_model(self, point: Point) -> Judged:
         """Certify the functions of a point as they are, with their best intercepts."""
-        presolved, form, original = self._presolved, self.form, self._presolved.original
+        presolved, form, original = self.presolved, self.form, self.presolved.original
         restored = presolved.undo(point)
         values = Values.at(original, restored)
         if presolved.keeps_values:

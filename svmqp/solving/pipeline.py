@@ -1,14 +1,16 @@
 """One solve from end to end: lower, presolve, plan, run the strategy, recover."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 
 import numpy as np
 
 from svmqp.errors import InfeasibleError, InputError
 from svmqp.kernels.matrices import GramCache
+from svmqp.modelling.fitted import Predictor
 from svmqp.modelling.problem import Problem
+from svmqp.numerics.arrays import Floats
 from svmqp.presolve.chain import Presolved
 from svmqp.presolve.kernels import with_shared_kernels
 from svmqp.presolve.standard import presolve
@@ -22,7 +24,7 @@ from svmqp.solving.options import Options
 from svmqp.solving.plan import Plan, Strategy, choose_plan
 from svmqp.solving.recovery import recover, require_margin, starting_point
 from svmqp.solving.runner import Runner
-from svmqp.solving.solution import Solution, Status
+from svmqp.solving.solution import Solution, Status, Unknowns
 from svmqp.solving.strategies import STRATEGIES
 from svmqp.solving.strategies.job import Job, Outcome
 
@@ -51,18 +53,31 @@ def run(
     if warm_start is not None:
         start = presolved.apply(starting_point(warm_start, lowered, presolved.units))
 
-    with _reporting(problem, lowered.form, options) as display:
+    progress = showing_progress(_size_of(lowered.form), options)
+    with progress as display, explaining_infeasibility(problem):
         job = Job(plan, Judge(presolved, budget), Runner(options, budget, display), start)
         outcome = STRATEGIES[plan.strategy](job)
         proof = _final_proof(problem, presolved, job, outcome)
 
-    runner, certificate = job.runner, proof.certificate
-    unknowns, predictor, alpha = recover(problem, lowered, presolved.units, proof)
+    plan = replace(plan, presolve=tuple(step.name for step in presolved.steps))
+    recovered = recover(problem, lowered, presolved.units, proof)
+    return solution_of(proof, recovered, plan, job.runner, is_cut_short=outcome.is_cut_short)
+
+
+def solution_of(
+    proof: Proof,
+    recovered: tuple[Unknowns, Predictor | None, Floats],
+    plan: Plan,
+    runner: Runner,
+    *,
+    is_cut_short: bool = False,
+) -> Solution:
+    """What the user gets: the model, its certificate, and how the solve went."""
+    (unknowns, predictor, alpha), certificate, budget = recovered, proof.certificate, runner.budget
     with budget.stage(Stage.CERTIFY):
         backend_error = runner.backend_error()
-    steps = tuple(step.name for step in presolved.steps)
     solution = Solution(
-        status_of(certificate.error, runner, is_cut_short=outcome.is_cut_short),
+        status_of(certificate.error, runner, is_cut_short=is_cut_short),
         certificate,
         alpha,
         plan.backend,
@@ -73,11 +88,11 @@ def run(
         runner.timings(),
         predictor,
         unknowns,
-        replace(plan, presolve=steps, calls=runner.calls, seconds=budget.seconds()),
+        replace(plan, calls=runner.calls, passes=budget.passes, seconds=budget.seconds()),
         backend_error,
         tuple(runner.history.records),
     )
-    if options.verbose:
+    if runner.options.verbose:
         from svmqp.solving.progress import say
 
         say(repr(solution)[1:-1])
@@ -114,17 +129,25 @@ def _final_proof(problem: Problem, presolved: Presolved, job: Job, outcome: Outc
     return proof
 
 
-@contextmanager
-def _reporting(problem: Problem, form: RowForm, options: Options) -> Iterator[Display | None]:
-    """Show progress if that is wanted, and explain infeasibility in the problem's own terms."""
-    try:
-        if options.verbose:
-            from svmqp.solving.progress import live_progress
+def showing_progress(size: str, options: Options) -> AbstractContextManager[Display | None]:
+    """The live display, if it is wanted, under a line that states the problem's size."""
+    if not options.verbose:
+        return nullcontext()
+    from svmqp.solving.progress import live_progress
 
-            with live_progress(form, options.backend.name) as display:
-                yield display
-        else:
-            yield None
+    return live_progress(size, options.backend.name)
+
+
+def _size_of(form: RowForm) -> str:
+    points = "".join(f", a kernel on {len(block.points):,} points" for block in form.kernels)
+    return f"{form.size:,} rows, {len(form.penalty):,} unknowns{points}"
+
+
+@contextmanager
+def explaining_infeasibility(problem: Problem) -> Iterator[None]:
+    """Say what infeasibility means in the problem's own terms."""
+    try:
+        yield
     except InfeasibleError as error:
         raise InfeasibleError(_why_infeasible(problem, str(error))) from None
 

@@ -13,6 +13,7 @@ from svmqp.formulations.primal import primal_name
 from svmqp.presolve.chain import Presolved, Step
 from svmqp.presolve.repeats import MergeRepeats
 from svmqp.proof.multipliers import make_feasible
+from svmqp.rows.aggregation import has_plain_columns, unlike_rows
 from svmqp.rows.form import RowForm
 from svmqp.solving import costs, factoring
 from svmqp.solving.budget import Budget, Stage
@@ -42,8 +43,10 @@ class Plan:
         reductions: The presolve steps that are taken for this plan's sake.
         estimate: The seconds that it should take, in the cost model's terms.
         start_up: The part of that which its reductions take, and a limit cannot cut short.
+        screened: How many rows a band's passes over blocks keep; 0 if it sees all rows at once.
         presolve: The names of all the steps that changed the problem.
         calls: How many QPs the backend was given.
+        passes: How many passes over blocks were made.
         seconds: The time of each stage.
     """
 
@@ -54,8 +57,10 @@ class Plan:
     reductions: tuple[Callable[[RowForm], Step], ...] = ()
     estimate: float = math.nan
     start_up: float = 0.0
+    screened: int = 0
     presolve: tuple[str, ...] = ()
     calls: int = 0
+    passes: int = 0
     seconds: Mapping[Stage, float] = field(default_factory=dict)
 
     def __str__(self) -> str:
@@ -67,8 +72,10 @@ class Plan:
             )
 
         rows = f", {self.rows:,} rows at a time" if self.rows else ""
+        passes = f", {self.passes} passes" if self.passes else ""
         lines = {
             "presolve": ", ".join(self.presolve) or "nothing",
+            "screening": f"about {self.screened:,} rows kept{passes}" if self.screened else "",
             "strategy": f"{self.strategy}{rows}",
             "backend": f"{self.backend} on the {self.formulation} QP"
             + (f", {self.calls:,} call{'s' * (self.calls != 1)}" if self.seconds else ""),
@@ -140,12 +147,20 @@ def _plans_for(shape: Shape, form: RowForm, options: Options) -> Iterator[Plan]:
         rows = costs.band_rows(shape, preferred)
         if (seconds := costs.band_seconds(shape, rows, estimate)) < math.inf:
             yield plan(Strategy.BAND, rows=rows, estimate=seconds)
+            kept, seconds = costs.screening(shape, rows, estimate)
+            if seconds < math.inf and _can_be_screened(form, kept):
+                yield plan(Strategy.BAND, rows=rows, estimate=seconds, screened=kept)
         else:
             rows = costs.decomposition_rows(shape.rows, preferred)
             seconds = costs.decomposition_seconds(shape, rows, estimate)
             yield plan(
                 Strategy.DECOMPOSITION, rows=rows, reductions=(MergeRepeats,), estimate=seconds
             )
+
+
+def _can_be_screened(form: RowForm, kept: int) -> bool:
+    """Whether means can stand for nearly all rows."""
+    return has_plain_columns(form) and len(unlike_rows(form)) < costs.UNLIKE_SHARE * kept
 
 
 def _formulations(form: RowForm, options: Options) -> tuple[str, ...]:

@@ -1,7 +1,8 @@
 """Calls to one backend, counted against one solve's budget."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -115,6 +116,17 @@ class Runner:
             raise BackendError(f"{self.backend.name} gave x, y, z of shapes {shapes}, not {wanted}")
         is_usable = np.abs(np.concatenate(iterate)).max() < _DIVERGED
         return replace(answer, iterate=iterate if is_usable else None)
+
+    @contextmanager
+    def on_part(self, tol: float) -> Iterator[None]:
+        """Meanwhile the problem is a part of the user's, with its own ``tol`` and no records."""
+        whole = self.options, self.history
+        self.options = replace(self.options, tol=tol, callback=None)
+        self.history = History(self.budget, None, None)
+        try:
+            yield
+        finally:
+            self.options, self.history = whole
 
     def rate_answer(self, error: Callable[[], float]) -> None:
         """Say how to find the last answer's error, which is worked out only if it is asked for."""

@@ -17,6 +17,7 @@ from svmqp.modelling.fitted import FittedFunction, Predictor
 from svmqp.modelling.leaves import FunctionSpace, Unknown
 from svmqp.modelling.objective import Loss, Objective
 from svmqp.numerics.arrays import Floats, Indices
+from svmqp.numerics.lazy import is_lazy
 from svmqp.proof.certificate import Certificate
 from svmqp.rows.form import Point
 from svmqp.solving.backend import Stop
@@ -68,7 +69,7 @@ class Solution:
         certificate: The objective, the dual bound, their gap and the worst violation.
         alpha: One multiplier a sample, in row order: 0 ≤ α ≤ C for classification, and signed
             for regression. For a hand-written model, those of its first loss on a function.
-            Empty for a linear model that was loaded from a file.
+            Empty for a linear model that was loaded from a file, and a lazy array for Dask data.
         backend: The backend that solved it.
         formulation: The QP that the backend was given.
         working_set: Whether that was a series of small QPs, and not the whole one.
@@ -195,7 +196,8 @@ class Solution:
         return self.unknowns
 
     def __repr__(self) -> str:
-        support = f", {len(self.support):,} support vectors" if len(self.alpha) else ""
+        is_at_hand = len(self.alpha) and not is_lazy(self.alpha)
+        support = f", {len(self.support):,} support vectors" if is_at_hand else ""
         violation = self.certificate.violation
         is_shown = violation > 0 and self.status != Status.OPTIMAL
         return (

@@ -2,11 +2,13 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Literal
 
 from svmqp.errors import AccuracyWarning, InputError
-from svmqp.kernels.matrices import GramCache
+from svmqp.kernels.matrices import GramCache, Spread
 from svmqp.modelling.problem import Problem
+from svmqp.modelling.streamed import StreamedProblem
 from svmqp.numerics.validation import as_choice
 from svmqp.solving.backend import Backend
 from svmqp.solving.history import Callback
@@ -14,6 +16,7 @@ from svmqp.solving.options import Options
 from svmqp.solving.pipeline import run
 from svmqp.solving.registry import get_backend
 from svmqp.solving.solution import Solution, Status
+from svmqp.solving.streaming import run_streamed
 
 __all__ = ["path", "run", "solve", "warn_unless_optimal"]
 
@@ -34,6 +37,7 @@ def solve(
     verbose: bool = False,
     options: Mapping[str, Any] | None = None,
     callback: Callback | None = None,
+    client: Any = None,
 ) -> Solution:
     """Solve a problem, and prove how good the answer is.
 
@@ -50,6 +54,7 @@ def solve(
         verbose: Whether to show the problem's size, live progress and a summary.
         options: Settings in the backend's own names.
         callback: Called with each record of ``history``. The solve stops if it returns true.
+        client: A Dask client, whose workers then read Dask data and compute kernel products.
 
     Returns:
         The best model found. If it is not ``"optimal"``, an ``AccuracyWarning`` says so too.
@@ -73,7 +78,9 @@ def solve(
         backend_options={} if options is None else options,
         callback=callback,
     )
-    return _with_warning(run(problem, settings, warm_start), tol)
+    with _spreading(client) as spread:
+        solution = _run(problem, settings, warm_start, GramCache(spread=spread), client)
+    return _with_warning(solution, tol)
 
 
 def path(
@@ -84,6 +91,7 @@ def path(
     *,
     options: Mapping[str, Any] | None = None,
     warm_start: Solution | None = None,
+    client: Any = None,
     **settings: Any,
 ) -> list[Solution]:
     """A solution for each value of ``C``, in the order given, sharing kernel work and solutions.
@@ -98,11 +106,28 @@ def path(
     problems = [problem(value) if callable(problem) else problem.with_C(value) for value in values]
     checked = Options(get_backend(backend), formulation, backend_options=options or {}, **settings)
     solutions: dict[int, Solution] = {}
-    cache = GramCache(len(values))
-    for at in sorted(range(len(values)), key=values.__getitem__):
-        warm_start = run(problems[at], checked, warm_start, cache)
-        solutions[at] = _with_warning(warm_start, checked.tol)
+    with _spreading(client) as spread:
+        cache = GramCache(len(values), spread)
+        for at in sorted(range(len(values)), key=values.__getitem__):
+            warm_start = _run(problems[at], checked, warm_start, cache, client)
+            solutions[at] = _with_warning(warm_start, checked.tol)
     return [solutions[at] for at in range(len(values))]
+
+
+def _spreading(client: Any) -> AbstractContextManager[Spread | None]:
+    if client is None:
+        return nullcontext()
+    from svmqp.cluster.products import spreading
+
+    return spreading(client)
+
+
+def _run(
+    problem: Problem, options: Options, start: Solution | None, cache: GramCache, client: Any
+) -> Solution:
+    if isinstance(problem, StreamedProblem):
+        return run_streamed(problem, options, client)
+    return run(problem, options, start, cache)
 
 
 def warn_unless_optimal(status: Status, backend: str, error: float, tol: float) -> None:

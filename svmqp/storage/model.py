@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmqp.errors import InputError
+from svmqp.modelling.blockwise import blockwise
 from svmqp.modelling.coupling import Sigmoids
 from svmqp.modelling.fitted import FittedFunction, Output, Predictor
 from svmqp.modelling.leaves import FunctionSpace, Points, Unknown
@@ -198,6 +199,7 @@ class Model:
         is_bare = self.standardisation is None and not self.encodes
         return is_bare and isinstance(self.predictor, Predictor) and "timings" in self.report
 
+    @blockwise
     def decision_function(self, X: Any) -> Floats:
         """The decision values of raw features: with many classes, a score for each."""
         predictor, X = self._prepared(X)
@@ -206,11 +208,13 @@ class Model:
             return -values
         return self._by_class(predictor.decision_function(X))
 
+    @blockwise
     def predict(self, X: Any) -> Any:
         """The predictions for raw features."""
         predictor, X = self._prepared(X)
         return predictor.predict(X, break_ties=True) if self.break_ties else predictor.predict(X)
 
+    @blockwise
     def predict_proba(self, X: Any) -> Floats:
         """The probability of each of ``classes`` (across) for each row (down)."""
         if self.sigmoids is None:

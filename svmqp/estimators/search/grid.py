@@ -17,6 +17,7 @@ from svmqp.estimators.base import CertifiedEstimator
 from svmqp.estimators.search.candidates import Candidate, Search, Split
 from svmqp.estimators.search.progress import showing_progress
 from svmqp.estimators.search.scheduling import Scheduler
+from svmqp.numerics.lazy import refuse_lazy
 
 
 class GridSearchCV(model_selection.GridSearchCV):  # type: ignore[misc]
@@ -34,6 +35,8 @@ class GridSearchCV(model_selection.GridSearchCV):  # type: ignore[misc]
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Score every candidate on every split, and refit the best one."""
         self._validate_params()
+        for name, value in {"X": X, "y": y, **params}.items():
+            refuse_lazy(value, name)
         grid = list(model_selection.ParameterGrid(self.param_grid))
         candidates = [Candidate.of(*numbered, self.estimator) for numbered in enumerate(grid)]
         ours = any(isinstance(candidate.model, CertifiedEstimator) for candidate in candidates)

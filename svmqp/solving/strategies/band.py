@@ -7,9 +7,7 @@ squared rows. The backend solves that QP from nothing, so the model is its own.
 
 import numpy as np
 
-from svmqp.numerics.arrays import Floats, Indices, Mask, dot, join
-from svmqp.numerics.factors import low_rank_factor
-from svmqp.rows.design import Design
+from svmqp.numerics.arrays import Floats, Indices, Mask
 from svmqp.rows.form import Point, RowForm
 from svmqp.rows.units import Units
 from svmqp.solving import costs
@@ -20,6 +18,7 @@ from svmqp.solving.strategies.job import Job
 from svmqp.solving.strategies.margin import locate_margin
 from svmqp.solving.strategies.rounds import Growth, Rounds
 from svmqp.solving.strategies.selection import Violations
+from svmqp.solving.strategies.summary import moments, squared_rows, stacked
 
 
 class Band(Rounds):
@@ -106,24 +105,9 @@ class _BandProblem:
         )
         self.units = units.take(rows)
         if len(summarised):
-            self._append(*_triangular_summary(form, point.x, residual, summarised))
-
-    def _append(self, design: Floats, target: Floats) -> None:
-        """Add squared-loss rows of a typical length."""
-        band, count, units = self.form, len(target), self.units
-        curvature = units.columns.sum() / (np.square(design).sum(axis=1).mean() or 1.0)
-        scale, unbounded = np.sqrt(curvature), np.full(count, np.inf)
-        self.form = RowForm(
-            np.append(band.target, scale * target),
-            np.append(band.lower, -unbounded),
-            np.append(band.upper, unbounded),
-            np.append(band.curvature, np.full(count, curvature)),
-            Design.of(join([band.design.matrix, scale * design], axis=0)),
-            band.penalty,
-            band.cost,
-            offset=band.offset,
-        )
-        self.units = units.with_more_losses(count)
+            squares = squared_rows(moments(form, residual, summarised), point.x, form, units)
+            self.form = stacked([self.form, squares])
+            self.units = self.units.with_more_losses(squares.size)
 
     def undo(self, answer: Point) -> Point:
         """The whole problem's point. A summarised row's multiplier follows from its residual."""
@@ -133,19 +117,3 @@ class _BandProblem:
             alpha[self._summarised] = slopes[self._summarised]
         alpha[self._rows] = answer.alpha[: len(self._rows)]
         return Point(alpha, answer.x)
-
-
-def _triangular_summary(
-    form: RowForm, x: Floats, residual: Floats, rows: Indices
-) -> tuple[Floats, Floats]:
-    """``R`` and ``t`` such that ``½‖t − R x‖²`` is the loss of some rows, while it is quadratic.
-
-    It is expanded about ``x``, so that rounding in ``R`` acts only on the step from there.
-    """
-    weights, slopes = 1 / form.curvature[rows], np.zeros(form.size)
-    slopes[rows] = weights * residual[rows]
-    bordered = np.empty((len(x) + 1, len(x) + 1))
-    bordered[:-1, :-1] = form.design.gram(weights, rows)
-    bordered[-1] = np.append(form.design.transposed_times(slopes), dot(slopes, residual))
-    factor = low_rank_factor(np.tril(bordered) + np.tril(bordered, -1).T).T
-    return factor[:, :-1], factor[:, :-1] @ x + factor[:, -1]

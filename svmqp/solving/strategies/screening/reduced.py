@@ -1,0 +1,61 @@
+"""The problem that stands for all the blocks: the rows near the margin, and stand-ins."""
+
+import numpy as np
+
+from svmqp.numerics.arrays import Floats, dense, scale_rows, times
+from svmqp.rows.design import Design
+from svmqp.rows.form import Point, RowForm
+from svmqp.rows.units import Units
+from svmqp.solving import costs
+from svmqp.solving.strategies.screening.passes import GROUPS, Means, Model, Screen, Screened
+from svmqp.solving.strategies.summary import squared_rows, stacked
+
+
+class Reduced:
+    """The ``held`` rows, then one row for each group's weighted mean, then a few squared rows.
+
+    A mean's loss is at most its rows' (Jensen), and equal while they all stay on one side. Its
+    multiplier, shared among its rows, gives the whole problem the same bound.
+    """
+
+    def __init__(self, held: RowForm, screened: Screened, screen: Screen, units: Units) -> None:
+        self._screen, self._units, self._held = screen, units, held.size
+        self._groups = np.zeros(0, dtype=np.intp)
+        self._means = self._squares = held.take(self._groups)
+        if screened.means is not None:
+            self._groups = screened.means.groups
+            self._means = _mean_rows(screened.means, screen.centre, held)
+        if screened.moments is not None:
+            self._squares = squared_rows(screened.moments, screen.centre, held, units)
+        # A gap counts no row for much more than a typical one, so the offset restores their size.
+        form = stacked([held, self._means, self._squares])
+        self.form = form.changed(offset=form.offset + screened.size)
+
+    def undo(self, answer: Point, x: Floats) -> tuple[Floats, Model]:
+        """The held rows' multipliers, and the model ``x`` with those of all the other rows."""
+        ends = [self._held, self._held + self._means.size]
+        held, of_means, of_squares = np.split(answer.alpha, ends)
+        shares, means = np.zeros(GROUPS), self._means
+        shares[self._groups] = ((of_means - means.lower) / (means.upper - means.lower)).clip(0, 1)
+        return held, Model(x, self._screen, shares, self._dual_x(answer.x, of_squares))
+
+    def _dual_x(self, x: Floats, alpha: Floats) -> Floats:
+        """The unknowns near ``x`` at which the summarised rows' slopes add up as ``alpha`` does.
+
+        Slopes taken at ``x`` itself would multiply its error by the number of rows.
+        """
+        if not (squares := self._squares).size:
+            return x
+        excess = squares.target - squares.design.times(x) - squares.curvature * alpha
+        scale = self._units.columns**-0.5
+        design = dense(squares.design.matrix) * scale
+        step = np.linalg.lstsq(design, excess, rcond=costs.RESOLVED_SUMMARY)[0].astype(np.float64)
+        return x + scale * step
+
+
+def _mean_rows(means: Means, centre: Floats, like: RowForm) -> RowForm:
+    weights, lower, residuals = means.columns.T
+    design = scale_rows(means.design, 1 / weights)
+    target = times(design, centre) + residuals / weights
+    flat = np.zeros(len(weights))
+    return RowForm(target, lower, lower + weights, flat, Design.of(design), like.penalty, like.cost)
