@@ -259,9 +259,13 @@ def test_unscaled_real_data_is_optimal_only_if_it_is(name, degree, route):
     data, y = unscaled_rows(name)
     kernel = sq.Linear() if degree == 1 else sq.Polynomial(degree)
     family = sq.regression if name == "cpusmall" else sq.classification
-    solution = sq.solve(family(data, y, kernel=kernel), **route, time_limit=0.5)
+    # Float64 cannot resolve a kernel, or a dual, whose values are products of such features.
+    is_beyond = name != "svmguide1" and degree == 2
+    is_beyond |= name == "cpusmall" and route["formulation"] == "dual"
+    limit = 0.5 if is_beyond else None
+    solution = sq.solve(family(data, y, kernel=kernel), **route, time_limit=limit)
     if solution.status != "optimal":
-        assert solution.certificate.error > 1e-6
+        assert is_beyond and solution.certificate.error > 1e-6
         return
     # Weak duality, in extended precision and with none of the library's code.
     wide, alpha = data.astype(np.longdouble), solution.alpha.astype(np.longdouble)

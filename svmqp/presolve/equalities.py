@@ -3,10 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
-import scipy.sparse as sp
 
 from svmqp.numerics.arrays import Floats, Indices, compacted
-from svmqp.numerics.maps import Combinations
+from svmqp.numerics.maps import LinearMap, Picks
 from svmqp.presolve.chain import Step
 from svmqp.rows.design import Columns, Design
 from svmqp.rows.form import Point, RowForm
@@ -25,10 +24,10 @@ class PenaliseEqualities(Step):
     def __init__(self, form: RowForm, relaxed: Indices, weights: Floats) -> None:
         super().__init__(form)
         self._kept = np.concatenate([np.arange(form.penalised), form.penalised + relaxed])
-        columns = Columns(compacted(form.equality_columns[:, relaxed]))
+        groups = [Columns(compacted(form.equality_columns[:, relaxed]))] if len(relaxed) else []
         self.form = replace(
             form,
-            design=Design([*form.penalised_design.groups, columns], form.size),
+            design=Design([*form.penalised_design.groups, *groups], form.size),
             penalty=np.concatenate([form.penalty[: form.penalised], weights]),
             cost=form.cost[self._kept],
         )
@@ -48,7 +47,7 @@ class PenaliseEqualities(Step):
 class EliminatePivots(Step):
     """Each row of a slack variable moves against that variable's pivot row, which is dropped.
 
-    ``pivots`` has each row's pivot, or −1, and ``ratios`` how far that falls when the row rises.
+    ``pivots`` has each row's pivot, or −1; ``ratios`` how far that falls when it rises, or 0.
     The rows that share a pivot share its room evenly. That leaves out some feasible steps, which a
     later working set can still take.
     """
@@ -57,29 +56,31 @@ class EliminatePivots(Step):
 
     def __init__(self, form: RowForm, pivots: Indices, ratios: Floats) -> None:
         super().__init__(form)
-        self.rows = rows = (pivots != np.arange(form.size)).nonzero()[0]
-        pivots, ratios = pivots[rows], ratios[rows]
-        tied, upper = (pivots >= 0).nonzero()[0], form.upper[rows]
-        pivots, ratios = pivots[tied], ratios[tied]
-        upper[tied] = -form.lower[pivots] / ratios / np.bincount(pivots)[pivots]
-        places = np.append(np.arange(len(rows)), tied), np.append(rows, pivots)
-        entries = np.append(np.ones(len(rows)), -ratios)
-        self._moves = moves = sp.csr_array((entries, places), shape=(len(rows), form.size))
+        self.rows = self._kept = rows = (pivots != np.arange(form.size)).nonzero()[0]
+        is_tied, upper = pivots[rows] >= 0, form.upper[rows]
+        self._pivots, self._ratios = np.where(is_tied, pivots[rows], rows), ratios[rows]
+        tied = self._pivots[is_tied]
+        upper[is_tied] = -form.lower[tied] / self._ratios[is_tied] / np.bincount(tied)[tied]
+        moves = self._against_pivots(Picks.identity(form.size)) if form.design.width else None
         self.form = replace(
             form,
-            target=moves @ form.target,
+            target=form.target[rows] - self._ratios * form.target[self._pivots],
             lower=form.lower[rows],
             upper=upper,
             curvature=form.curvature[rows],
-            design=Design.of(moves @ form.design.matrix),
-            kernels=tuple(
-                replace(block, rows=Combinations(moves @ block.rows.sparse()))
-                for block in form.kernels
+            design=Design(
+                [] if moves is None else [Columns(moves.compose(form.design.matrix))], len(rows)
             ),
+            kernels=tuple(replace(b, rows=self._against_pivots(b.rows)) for b in form.kernels),
         )
 
+    def _against_pivots(self, rows: LinearMap) -> LinearMap:
+        return rows.take(self._kept).plus(rows.take(self._pivots).scaled(-self._ratios))
+
     def apply(self, point: Point) -> Point:
-        return Point(point.alpha[self.rows], point.x)
+        return Point(point.alpha[self._kept], point.x)
 
     def undo(self, point: Point) -> Point:
-        return Point(self._moves.T @ point.alpha, point.x)
+        alpha = -np.bincount(self._pivots, self._ratios * point.alpha, self.source.size)
+        alpha[self._kept] += point.alpha
+        return Point(np.asarray(alpha, np.float64), point.x)

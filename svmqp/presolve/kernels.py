@@ -7,7 +7,8 @@ import scipy.sparse as sp
 
 from svmqp.kernels.matrices import CACHE_BYTES, GramCache, KernelMatrix
 from svmqp.numerics.arrays import Matrix, scale_rows
-from svmqp.numerics.maps import Combinations, LinearMap, Picks
+from svmqp.numerics.maps import Picks
+from svmqp.numerics.pick_sums import cheapest_map
 from svmqp.numerics.points import distinct_rows
 from svmqp.rows.blocks import KernelBlock
 from svmqp.rows.derived_matrices import ForOutputs, WithSums
@@ -48,8 +49,9 @@ def _joint_block(matrix: KernelMatrix, blocks: list[KernelBlock]) -> KernelBlock
     output, row = np.divmod(entries.row.astype(np.intp), height)
     matrix = ForOutputs(matrix, outputs) if outputs > 1 else matrix
     places = row, entries.col.astype(np.intp) * outputs + output
-    rows = _as_map(sp.csr_array((entries.data, places), shape=(height, matrix.size)))
-    return KernelBlock(matrix, np.arange(matrix.size), rows, weight)
+    rows = sp.csr_array((entries.data, places), shape=(height, matrix.size))
+    rows.eliminate_zeros()
+    return KernelBlock(matrix, np.arange(matrix.size), cheapest_map(rows), weight)
 
 
 def _with_sums_as_points(matrix: KernelMatrix, rows: Matrix) -> tuple[KernelMatrix, Matrix]:
@@ -66,12 +68,3 @@ def _with_sums_as_points(matrix: KernelMatrix, rows: Matrix) -> tuple[KernelMatr
     picks = sp.csr_array((factors, (is_long.nonzero()[0], position)), (len(is_long), len(first)))
     short = sp.diags_array(1.0 * ~is_long) @ rows
     return WithSums(matrix, sums[first]), sp.hstack([short, picks], format="csr")
-
-
-def _as_map(rows: Matrix) -> LinearMap:
-    rows.eliminate_zeros()
-    if (lengths := np.diff(rows.indptr)).max() > 1:
-        return Combinations(rows)
-    scale, index = np.zeros(len(lengths)), np.zeros(len(lengths), dtype=np.intp)
-    scale[lengths > 0], index[lengths > 0] = rows.data, rows.indices
-    return Picks(scale, index, rows.shape[1])

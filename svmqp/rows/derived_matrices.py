@@ -9,6 +9,7 @@ from svmqp.kernels.matrices import KernelMatrix
 from svmqp.kernels.products import scaled_both_sides
 from svmqp.numerics.arrays import Floats, Indices, Matrix, dense, inner_products, join
 from svmqp.numerics.maps import LinearMap
+from svmqp.numerics.pick_sums import PickSums
 
 
 class _Derived(KernelMatrix):
@@ -156,14 +157,14 @@ class ForOutputs(_Derived):
 
     def combined_block(self, points: Indices, rows: LinearMap) -> Floats:
         """Where each row has its outputs at one point, as is usual, that is ``(SSᵀ) ∘ K``."""
-        entries = rows.sparse().tocoo()
-        point, output = np.divmod(points[entries.col], self.outputs)
-        own = np.zeros(rows.height, dtype=np.intp)
-        own[entries.row] = point
-        if (own[entries.row] != point).any():
+        if not isinstance(rows, PickSums):
+            return super().combined_block(points, rows)
+        (point, output), each = np.divmod(points[rows.index], self.outputs), np.arange(rows.height)
+        own = point[np.abs(rows.scale).argmax(axis=0), each]
+        if rows.scale[point != own].any():
             return super().combined_block(points, rows)
         mixes = np.zeros((rows.height, self.outputs))
-        mixes[entries.row, output] = entries.data
+        np.add.at(mixes, (each, output), rows.scale)
         values = self.base.block(own)
         values *= inner_products(mixes, mixes)
         return values

@@ -1,5 +1,7 @@
 """Problems whose natural sizes are far from what their data suggests."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -8,7 +10,8 @@ import svmqp as sq
 from tests.routes import solved
 
 pytestmark = pytest.mark.filterwarnings("ignore::svmqp.AccuracyWarning")
-BACKENDS = pytest.mark.parametrize("backend", ["native", "cvxopt", "clarabel", "osqp"])
+NAMES = ["native", "cvxopt", "clarabel", "osqp"]
+BACKENDS = pytest.mark.parametrize("backend", NAMES)
 
 
 def data(noise):
@@ -22,13 +25,15 @@ def sparse_model(X, y, C):
     return sq.Problem(sq.absolute(f.w) + C * sq.hinge(y * f(X)))
 
 
-@BACKENDS
-@pytest.mark.parametrize(("scale", "C"), [(1e4, 1e8), (1e8, 1e3)])
-def test_a_small_optimum_is_not_taken_for_zero(backend, scale, C):
+def test_a_small_optimum_is_not_taken_for_zero():
     X, y = data(0)
-    expected = solved(sparse_model(X, y, 1e4)).objective / scale
-    solution = sq.solve(sparse_model(scale * X, y, C), backend)
-    assert solution.status != "optimal" or solution.objective == pytest.approx(expected, rel=2e-6)
+    unit, proved = solved(sparse_model(X, y, 1e4)).objective, 0
+    for backend, (scale, C) in product(NAMES, [(1e4, 1e8), (1e8, 1e3)]):
+        solution = sq.solve(sparse_model(scale * X, y, C), backend)
+        if solution.status == "optimal":
+            assert solution.objective == pytest.approx(unit / scale, rel=2e-6)
+            proved += 1
+    assert proved >= 6
 
 
 @BACKENDS

@@ -26,7 +26,7 @@ def text_like(rows=700, features=4000):
     return X, np.sign(X @ random.normal(size=features) + random.normal(0.3, 0.5, size=rows))
 
 
-@pytest.mark.parametrize("rows", [900, 2500], ids=["whole", "in parts"])
+@pytest.mark.parametrize(("rows", "in_parts"), [(900, False), (2500, True)], ids=["whole", "parts"])
 @pytest.mark.parametrize(
     ("build", "peer"),
     [
@@ -41,10 +41,11 @@ def text_like(rows=700, features=4000):
         (lambda X, y: sq.one_class(X, 0.2, kernel=RBF), svm.OneClassSVM(nu=0.2)),
     ],
 )
-def test_kernel_models_equal_libsvms(rows, build, peer):
+def test_kernel_models_equal_libsvms(rows, in_parts, build, peer):
     X, y = labelled(rows)
     X[-200:], y[-200:] = X[:200], y[:200]
-    solution = solved(build(X, y), tol=1e-10)
+    solution = solved(build(X, y), tol=1e-10, working_set=in_parts)
+    assert solution.plan.strategy == ("decomposition" if in_parts else "whole QP")
     peer.set_params(gamma=0.1, tol=1e-7).fit(X, y)
     expected = getattr(peer, "decision_function", peer.predict)(X)
     assert_allclose(solution.decision_function(X), expected, atol=1e-3)

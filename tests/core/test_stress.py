@@ -16,7 +16,9 @@ def test_the_default_backend_is_optimal_and_right_at_extreme_scales(case, workin
 
 @pytest.mark.parametrize("backend", ["cvxopt", "clarabel"])
 def test_other_backends_are_right_or_say_that_they_are_not(backend):
-    assert {verdict(case, backend, "auto") for case in CASES} <= {"optimal", "inaccurate", "limit"}
+    verdicts = [verdict(case, backend, "auto") for case in CASES]
+    assert set(verdicts) <= {"optimal", "inaccurate", "limit"}
+    assert verdicts.count("optimal") >= 0.95 * len(verdicts)
 
 
 def test_the_oracle_refutes_the_answer_to_a_nearby_problem():

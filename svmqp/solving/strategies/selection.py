@@ -1,5 +1,7 @@
 """KKT violations: which rows go into the next working set, and which can rest for a while."""
 
+from functools import reduce
+
 import numpy as np
 
 from svmqp.numerics.arrays import Floats, Indices, Mask, times
@@ -37,11 +39,13 @@ class Violations:
             turned = (groups.coefficient if groups.are_disjoint else _sums(step)) < 0
             if step.equalities > 1 and (groups.are_disjoint or step.kernels):
                 self._members = [(groups.label == at).nonzero()[0] for at in range(step.equalities)]
-        self._directions = np.where(turned, fall, rise), np.where(turned, rise, fall)
+        self._directions = [np.where(turned, fall, rise), np.where(turned, rise, fall)]
+        if held is not None:  # Against a pivot, nearly every row on a bound can only rise.
+            self._directions = [np.maximum(rise, fall)]
 
     def active(self, least: int) -> Mask | None:
         """The rows that are free or might soon be, if that leaves enough out to be worth a copy."""
-        violation = np.maximum(*self._directions)
+        violation = reduce(np.maximum, self._directions)
         is_near = self.free | (violation > -max(violation.max(), 0.0))
         if np.count_nonzero(is_near) > costs.SHRINK_BELOW * len(is_near):
             return None
@@ -55,7 +59,7 @@ class Violations:
         they are drawn from a longer list.
         """
         chosen = np.zeros(len(among), dtype=bool)
-        quota = -(-count // (2 * len(self._members)))
+        quota = -(-count // (len(self._directions) * len(self._members)))
         for violation in self._directions:
             usable = among & (violation > -np.inf)
             for members in self._members:
