@@ -75,7 +75,8 @@ def _timing(prepare: Callable[[], Run], plan: Plan) -> Timing:
         return Timing(0.0, failure=f"{type(error).__name__}: {error}")
 
 
-def _peak_bytes() -> int:
+def peak_bytes() -> int:
+    """The most memory that this process has held."""
     if sys.platform == "darwin":
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     # On Linux, getrusage would count the peak of the process that started this one.
@@ -110,5 +111,5 @@ def _best_of(run: Run, plan: Plan) -> Timing:
         plan.budget if len(times) < 5 else plan.budget / 20
     ):
         times.append(timed(plan.cap + _WARM_UP_CAP)[0])
-    peak = _peak_bytes()
+    peak = peak_bytes()
     return Timing(min(times), run.read(result), peak)

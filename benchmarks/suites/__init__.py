@@ -16,6 +16,7 @@ SUITES = (
     "general-qps",
     "runner",
     "regret",
+    "scale",
     "sweep",
     "other-files",
 )

@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from svmqp.numerics.arrays import Floats, dense, scale_rows, times
+from svmqp.numerics.arrays import Floats, scale_rows, times
 from svmqp.rows.design import Design
 from svmqp.rows.form import Point, RowForm
 from svmqp.rows.units import Units
-from svmqp.solving import costs
 from svmqp.solving.strategies.screening.passes import GROUPS, Means, Model, Screen, Screened
-from svmqp.solving.strategies.summary import squared_rows, stacked
+from svmqp.solving.strategies.summary import dual_unknowns, squared_rows, stacked
 
 
 class Reduced:
@@ -37,20 +36,12 @@ class Reduced:
         held, of_means, of_squares = np.split(answer.alpha, ends)
         shares, means = np.zeros(GROUPS), self._means
         shares[self._groups] = ((of_means - means.lower) / (means.upper - means.lower)).clip(0, 1)
-        return held, Model(x, self._screen, shares, self._dual_x(answer.x, of_squares))
-
-    def _dual_x(self, x: Floats, alpha: Floats) -> Floats:
-        """The unknowns near ``x`` at which the summarised rows' slopes add up as ``alpha`` does.
-
-        Slopes taken at ``x`` itself would multiply its error by the number of rows.
-        """
-        if not (squares := self._squares).size:
-            return x
-        excess = squares.target - squares.design.times(x) - squares.curvature * alpha
-        scale = self._units.columns**-0.5
-        design = dense(squares.design.matrix) * scale
-        step = np.linalg.lstsq(design, excess, rcond=costs.RESOLVED_SUMMARY)[0].astype(np.float64)
-        return x + scale * step
+        return held, Model(
+            x,
+            self._screen,
+            shares,
+            dual_unknowns(self._squares, Point(of_squares, answer.x), self._units),
+        )
 
 
 def _mean_rows(means: Means, centre: Floats, like: RowForm) -> RowForm:
