@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from svmqp.batch.path import path
 from svmqp.errors import (
     AccuracyWarning,
     BackendError,
@@ -52,7 +53,7 @@ from svmqp.modelling.unknowns import Function, Variable
 from svmqp.proof.certificate import Certificate
 from svmqp.solving.registry import available_backends
 from svmqp.solving.solution import Solution, Status, load
-from svmqp.solving.solve import path, solve
+from svmqp.solving.solve import solve
 
 if TYPE_CHECKING:
     from svmqp.research import compare, crosscheck

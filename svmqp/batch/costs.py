@@ -6,11 +6,14 @@
 import sys
 from typing import NamedTuple
 
+import numpy as np
+
 from svmqp.batch.duals import DualFamily
 from svmqp.batch.members import Batch
 from svmqp.formulations.stack import STACK_ALIGNMENT, DualStack, StackLimits
 from svmqp.kernels.matrices import CACHE_BYTES
 from svmqp.numerics.arrays import is_dense
+from svmqp.rows.form import RowForm
 from svmqp.solving.costs import FLOP, KERNEL_OPERATION
 from svmqp.solving.options import Options
 
@@ -22,6 +25,8 @@ STACK_BYTES = 1 << 23
 """Small subsets are stacked up to this size, which a processor's last cache holds."""
 LEAST_FILLED = 0.7
 """A subset joins a stack if it fills this share of the side."""
+PATH_CHAINS = 2
+"""A path is solved as so many chains. It is not the number of cores, so that results repeat."""
 
 _LINES_PER_MEMBER = 16  # Arrays as long as a member's rows, in the stack and its certificate.
 _ENTRIES_PER_CALL = 4e6  # Of members' Gram matrices: a few milliseconds of steps.
@@ -35,7 +40,7 @@ _BREAK_EVEN_SIDE, _DEAR_VALUE = 2000, 100
 # with up to this many rows a feature, or for classes this many rows in all.
 _ROWS_PER_FEATURE, _SEPARABLE_ROWS = 3, 1200
 _PASSES, _PASS_ENTRY = 25, 1.5e-9  # Coordinate descent on wide data.
-_NEWTON_STEPS = 10
+_NEWTON_STEPS, _INTERIOR_FLOPS = 10, 30
 
 
 class Route(NamedTuple):
@@ -66,14 +71,26 @@ def stack_route(batch: Batch, family: DualFamily, options: Options, side: int) -
     size = int(8 * side * ((entries if as_features else side) + _LINES_PER_MEMBER * members))
     if size > STACKS_BYTES or not (as_features or _suits_gram(batch, family, side, members)):
         return None
-    seconds = _SOLVE_CALLS + _STEPS_ENTRY * side**2
-    if batch.kernel.is_linear:  # Then an ordinary solve has methods that C does not slow down.
-        rank = min(side, data.shape[1])
-        seconds = _SOLVE_CALLS + 3 * _NEWTON_STEPS * FLOP * side * rank**2
-    spare = _SPARE_WORK / (len(batch.sizes) * members * side**2)
-    return Route(
-        as_features, size, StackLimits(int(options.max_iter or sys.maxsize), seconds, spare)
-    )
+    rank = min(side, data.shape[1]) if batch.kernel.is_linear else None
+    return Route(as_features, size, _limits(side, rank, len(batch.sizes) * members, options))
+
+
+def path_limits(form: RowForm, members: int, options: Options) -> StackLimits | None:
+    """The limits of a path's members in a stack; None if ordinary solves should be faster."""
+    side = padded(form.size)
+    is_tall = not form.kernels and side > _ROWS_PER_FEATURE * form.penalised
+    is_least_squares = (form.upper - form.lower == np.inf).all() and (form.lower < 0).all()
+    is_large = side**2 > members * _BREAK_EVEN_SIDE**2 or 8 * side**2 > CACHE_BYTES
+    if members < PATH_CHAINS or is_tall or is_least_squares or is_large:
+        return None
+    return _limits(side, None if form.kernels else min(side, form.penalised), members, options)
+
+
+def _limits(side: int, rank: int | None, members: int, options: Options) -> StackLimits:
+    """``rank`` is that of a linear model, whose ordinary solve is not slowed down by a large C."""
+    ordinary = _STEPS_ENTRY * side**2 if rank is None else _INTERIOR_FLOPS * FLOP * side * rank**2
+    max_iter = int(options.max_iter or sys.maxsize)
+    return StackLimits(max_iter, _SOLVE_CALLS + ordinary, _SPARE_WORK / (members * side**2))
 
 
 def _suits_newton(batch: Batch, family: DualFamily, side: int) -> bool:

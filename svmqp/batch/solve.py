@@ -14,7 +14,8 @@ from svmqp.batch import costs
 from svmqp.batch.duals import DualFamily, dual_family
 from svmqp.batch.members import Batch, Fits, Member, Subset
 from svmqp.batch.separate import SeparateSolver
-from svmqp.batch.stacked import StackedSolver
+from svmqp.batch.stacks import allows_stacks
+from svmqp.batch.together import JointSolver
 from svmqp.numerics.threads import run_in_slices, thread_count
 from svmqp.solving.options import Options
 
@@ -53,7 +54,7 @@ class Stack(NamedTuple):
 
 def plan_batch(batch: Batch, options: Options) -> tuple[list[Stack], list[int]]:
     """The stacks, largest subsets first, and the subsets that get ordinary solves."""
-    families = _dual_families(batch) if _allows_stacks(options) else []
+    families = _dual_families(batch) if allows_stacks(options) else []
     if not families:
         return [], list(range(len(batch.sizes)))
     order = np.argsort(-batch.sizes, kind="stable").tolist()
@@ -71,17 +72,6 @@ def plan_batch(batch: Batch, options: Options) -> tuple[list[Stack], list[int]]:
             stacks.append(Stack(order[start:stop], families, route))
         start = stop
     return stacks, others
-
-
-def _allows_stacks(options: Options) -> bool:
-    """Whether the backend takes stacks, and no option asks for more than they offer."""
-    return (
-        options.backend.capabilities.stacks
-        and options.formulation in ("auto", "dual")
-        and options.working_set == "auto"
-        and options.time_limit is None
-        and not (options.verbose or options.backend_options or options.callback)
-    )
 
 
 def _dual_families(batch: Batch) -> list[DualFamily]:
@@ -119,7 +109,7 @@ class _Run:
     def solve_stack(self, stack: Stack) -> None:
         numbers, families, route = stack
         subsets = [self.batch.subset(number) for number in numbers]
-        solver = StackedSolver(
+        solver = JointSolver(
             self.batch, families, subsets, self.options, as_features=route.as_features
         )
         results = solver.solve(route.limits)

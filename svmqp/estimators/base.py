@@ -100,7 +100,7 @@ class CertifiedEstimator(BaseEstimator):  # type: ignore[misc]
         refuse_lazy(y, "y")
         plain = _is_plain(X, 2, "f") and _is_plain(y, 1, "biufU") and len(X) == len(y)
         if plain and (y.dtype.kind != "f" or np.isfinite(y).all()):
-            validate_data(self, X, y, skip_check_array=True)
+            self._note_plain_features(X)
         else:
             X, y = validate_data(self, X, y, y_numeric=not labels, **_CONVERSION)
         if labels and not _is_discrete(y):
@@ -113,9 +113,18 @@ class CertifiedEstimator(BaseEstimator):  # type: ignore[misc]
             self.__dict__.pop("certificate_", None)
         elif not self.__sklearn_is_fitted__():
             check_is_fitted(self)
-        refuse_lazy(X, "X")
-        plain = _is_plain(X, 2, "f")
-        return validate_data(self, X, reset=reset, skip_check_array=plain, **_CONVERSION)
+        if not _is_plain(X, 2, "f"):
+            refuse_lazy(X, "X")
+            return validate_data(self, X, reset=reset, **_CONVERSION)
+        if reset:
+            self._note_plain_features(X)
+        elif X.shape[1] != self.n_features_in_ or hasattr(self, "feature_names_in_"):
+            validate_data(self, X, reset=False, skip_check_array=True)  # For its error or warning.
+        return X
+
+    def _note_plain_features(self, X: Any) -> None:
+        self.n_features_in_ = X.shape[1]
+        self.__dict__.pop("feature_names_in_", None)
 
     def _family(self) -> Family | None:
         """The family of its binary problems, after checking its parameters; None if it has none."""

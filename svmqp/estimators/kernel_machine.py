@@ -12,7 +12,7 @@ from sklearn.utils import _safe_indexing
 from svmqp.estimators.base import CertifiedEstimator
 from svmqp.kernels.definitions import RBF, Kernel, Linear, Polynomial, Precomputed, as_kernel
 from svmqp.modelling.targets import row_weights
-from svmqp.numerics.arrays import Floats, Indices, Matrix, dense, dot, is_dense, row_squares, times
+from svmqp.numerics.arrays import Floats, Indices, Matrix, dense, row_squares, times
 from svmqp.numerics.lazy import refuse_lazy
 from svmqp.numerics.limits import require_memory
 from svmqp.numerics.validation import as_choice, as_number
@@ -91,7 +91,10 @@ class KernelMachine(CertifiedEstimator):
         elif as_choice(self.gamma, "gamma", ("scale", "auto")) == "auto":
             self._gamma = 1 / matrix.shape[1]
         else:
-            variance = _variance(matrix, row_weights(sample_weight, matrix.shape[0]))
+            weights = row_weights(sample_weight, matrix.shape[0])
+            variance = float(
+                variances(matrix, np.ones(matrix.shape[0]) if weights is None else weights)
+            )
             self._gamma = 1 / (matrix.shape[1] * variance) if variance > 0 else 1.0
         if self.kernel == "rbf":
             return RBF(self._gamma) if self._gamma else _Constant(1.0)
@@ -133,17 +136,20 @@ class _Constant(Kernel):
         return np.full((left.shape[0], right.shape[0]), self.value)
 
 
-def _variance(matrix: Matrix, weights: Floats | None) -> float:
-    """The variance of all entries, with each row counted as often as its weight says."""
-    rows, width = matrix.shape
-    shares = (np.full(rows, 1 / rows) if weights is None else weights / weights.sum()) / width
-    mean = dot(shares, times(matrix, np.ones(width)))
-    squares = dot(shares, row_squares(matrix))
-    if mean * mean < 0.99 * squares:
-        return squares - mean * mean
-    # The difference above would cancel. Data so far from zero is dense, however it is stored.
-    moved = dense(matrix) - (matrix[shares.argmax(), 0] if is_dense(matrix) else mean)
-    return dot(shares, row_squares(moved)) - dot(shares, moved.sum(axis=1)) ** 2
+def variances(matrix: Matrix, weights: Floats) -> Any:
+    """The variance of all entries, with each row counted as often as a line of weights says."""
+    shares = weights / (weights.sum(axis=-1, keepdims=True) * matrix.shape[1])
+
+    def moments(entries: Matrix) -> tuple[Floats, Floats]:
+        sums = times(entries, np.ones(entries.shape[1]))
+        return np.einsum("...i,i", shares, sums), np.einsum("...i,i", shares, row_squares(entries))
+
+    mean, squares = moments(matrix)
+    if (mean * mean > 0.99 * squares).any():
+        # The difference below would cancel. Data so far from zero is dense, however it is stored.
+        entries = dense(matrix)
+        mean, squares = moments(entries - entries[shares.argmax() % len(entries), 0])
+    return squares - mean * mean
 
 
 def _sparse(matrix: Matrix) -> Any:

@@ -22,7 +22,7 @@ from svmqp.modelling.fitted import FittedFunction
 from svmqp.modelling.leaves import Points
 from svmqp.modelling.streamed import StreamedProblem
 from svmqp.multiclass.solve import MulticlassProblem
-from svmqp.numerics.arrays import Floats, join
+from svmqp.numerics.arrays import Floats, inner_products, join
 from svmqp.numerics.lazy import is_lazy
 from svmqp.numerics.validation import as_choice, as_count, as_number
 from svmqp.solving.backend import Backend
@@ -182,12 +182,15 @@ class LinearSVC(ScoredInBlocks, LinearClassifierMixin, SparseCoefMixin, _LinearM
     @blockwise
     def decision_function(self, X: Any) -> Any:
         """The function at each row; for more than two classes, a column for each."""
-        return super().decision_function(X)
+        matrix = as_points(self._unlabelled_data(X, reset=False)).matrix
+        scores = inner_products(matrix, self.coef_) + self.intercept_
+        return scores[:, 0] if scores.shape[1] == 1 else scores
 
     @blockwise
     def predict(self, X: Any) -> Any:
         """The class of each row."""
-        return super().predict(X)
+        scores = self.decision_function(X)
+        return self.classes_[scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0) * 1]
 
 
 class LinearSVR(ScoredInBlocks, RegressorMixin, _LinearModel):  # type: ignore[misc]

@@ -46,7 +46,7 @@ def certify_stack(stack: DualStack, units: StackUnits) -> StackProof:
     with np.errstate(all="ignore"):
         coefficients = alpha.reshape(by_point).sum(axis=1)
         by_gram = coefficients.reshape(count, -1, side)
-        values = _values(stack, by_gram).reshape(-1, side)
+        values = stack_products(stack, by_gram).reshape(-1, side)
         residual = (stack.target.reshape(by_point) - values[:, None]).reshape(alpha.shape)
         imbalance, mass = -stack.totals, np.abs(alpha).sum(axis=1)
         for group in range(levels.shape[1]):
@@ -81,7 +81,8 @@ def certify_stack(stack: DualStack, units: StackUnits) -> StackProof:
         return StackProof(coefficients, values, objective, bound, gap, whole / size)
 
 
-def _values(stack: DualStack, coefficients: Floats) -> Floats:
+def stack_products(stack: DualStack, coefficients: Floats) -> Floats:
+    """Each Gram matrix times its lines of coefficients."""
     if stack.are_features:
         pairs = zip(stack.matrices, coefficients, strict=True)
         return np.array([inner_products(inner_products(own, Z.T), Z) for Z, own in pairs])

@@ -1,15 +1,14 @@
-"""``solve`` and ``path``, the functions that users call."""
+"""``solve``, the function that users call."""
 
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Literal
 
-from svmqp.errors import AccuracyWarning, InputError
+from svmqp.errors import AccuracyWarning
 from svmqp.kernels.matrices import GramCache, Spread
 from svmqp.modelling.problem import Problem
 from svmqp.modelling.streamed import StreamedProblem
-from svmqp.numerics.validation import as_choice
 from svmqp.solving.backend import Backend
 from svmqp.solving.history import Callback
 from svmqp.solving.options import Options
@@ -18,9 +17,7 @@ from svmqp.solving.registry import get_backend
 from svmqp.solving.solution import Solution, Status
 from svmqp.solving.streaming import run_streamed
 
-__all__ = ["path", "run", "solve", "warn_unless_optimal"]
-
-_PATH_SETTINGS = ("tol", "time_limit", "max_iter", "polish", "working_set", "verbose", "callback")
+__all__ = ["run", "run_anywhere", "solve", "spreading_over", "warn_unless_optimal"]
 
 
 def solve(
@@ -78,43 +75,13 @@ def solve(
         backend_options={} if options is None else options,
         callback=callback,
     )
-    with _spreading(client) as spread:
-        solution = _run(problem, settings, warm_start, GramCache(spread=spread), client)
+    with spreading_over(client) as spread:
+        solution = run_anywhere(problem, settings, warm_start, GramCache(spread=spread), client)
     return _with_warning(solution, tol)
 
 
-def path(
-    problem: Problem | Callable[[float], Problem],
-    C: Iterable[float],
-    backend: str | Backend = "auto",
-    formulation: str = "auto",
-    *,
-    options: Mapping[str, Any] | None = None,
-    warm_start: Solution | None = None,
-    client: Any = None,
-    **settings: Any,
-) -> list[Solution]:
-    """A solution for each value of ``C``, in the order given, sharing kernel work and solutions.
-
-    ``problem`` is a ready-made problem, a hand-written one with one loss, or a function from C to
-    a problem. The other arguments are those of ``solve``, and limits count for each value.
-    """
-    if not isinstance(C, Iterable) or not (values := list(C)):
-        raise InputError(f"C must be a list of at least one value, not {C!r}")
-    for name in settings:
-        as_choice(name, "argument", _PATH_SETTINGS)
-    problems = [problem(value) if callable(problem) else problem.with_C(value) for value in values]
-    checked = Options(get_backend(backend), formulation, backend_options=options or {}, **settings)
-    solutions: dict[int, Solution] = {}
-    with _spreading(client) as spread:
-        cache = GramCache(len(values), spread)
-        for at in sorted(range(len(values)), key=values.__getitem__):
-            warm_start = _run(problems[at], checked, warm_start, cache, client)
-            solutions[at] = _with_warning(warm_start, checked.tol)
-    return [solutions[at] for at in range(len(values))]
-
-
-def _spreading(client: Any) -> AbstractContextManager[Spread | None]:
+def spreading_over(client: Any) -> AbstractContextManager[Spread | None]:
+    """What spreads kernel products over a Dask client, if there is one."""
     if client is None:
         return nullcontext()
     from svmqp.cluster.products import spreading
@@ -122,9 +89,10 @@ def _spreading(client: Any) -> AbstractContextManager[Spread | None]:
     return spreading(client)
 
 
-def _run(
+def run_anywhere(
     problem: Problem, options: Options, start: Solution | None, cache: GramCache, client: Any
 ) -> Solution:
+    """``run``, also for a problem whose data stays in Dask."""
     if isinstance(problem, StreamedProblem):
         return run_streamed(problem, options, client)
     return run(problem, options, start, cache)

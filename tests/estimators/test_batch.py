@@ -202,3 +202,44 @@ def test_one_class_with_a_column_of_timestamps(rows):
     random = np.random.default_rng(0)
     data = np.column_stack([1.7e9 + random.uniform(0, 86400, rows), random.normal(size=(rows, 3))])
     assert (OneClassSVM(nu=0.1).fit(data).predict(data) < 0).mean() == pytest.approx(0.1, abs=0.02)
+
+
+def hand_written():
+    f = sq.Function(RBF, "penalized")
+    return sq.Problem(3 * sq.squared_norm(f) + sq.huber(VALUES - 50 - f(X), 0.5))
+
+
+@pytest.mark.parametrize(
+    ("problem", "is_stacked"),
+    [
+        (sq.classification(X, SIGNS, kernel=RBF, sample_weight=WEIGHTS[2]), True),
+        (sq.classification(np.hstack([X, X**2, 0 * X]), SIGNS), True),
+        (sq.regression(X, VALUES, kernel=RBF), True),
+        (sq.nu_regression(X, VALUES, nu=0.33, kernel=RBF), True),
+        (sq.svdd(X, kernel=RBF), True),
+        (sq.ranking(X, np.argsort(VALUES).reshape(2, -1).T, kernel=RBF), True),
+        (hand_written(), True),
+        (sq.classification(X[:, :3], SIGNS), False),
+    ],
+)
+def test_a_path_gives_the_solutions_of_cold_solves(problem, is_stacked):
+    values = [3, 0.031, 0.33, 1, 10]
+    first = sq.solve(problem.with_C(0.05), "clarabel")
+    for C, solution in zip(values, sq.path(problem, values, warm_start=first), strict=True):
+        cold = sq.solve(problem.with_C(C), "clarabel")
+        assert (solution.status, solution.plan.strategy == Strategy.STACK) == (
+            "optimal",
+            is_stacked,
+        )
+        assert solution.objective == pytest.approx(cold.objective, rel=2e-6)
+        assert_allclose(solution.alpha, cold.alpha, atol=2e-3 * C)
+        assert sq.solve(problem.with_C(C), warm_start=solution).status == "optimal"
+
+
+def test_a_path_does_not_trust_a_stack():
+    problem, backend = sq.classification(X, SIGNS, kernel=RBF), Spoiled(lambda s: s.alpha.fill(0))
+    for solution, right in zip(
+        *(sq.path(problem, [1, 2], b) for b in (backend, "auto")), strict=True
+    ):
+        assert solution.plan.strategy != Strategy.STACK
+        assert solution.objective == pytest.approx(right.objective, rel=2e-6)

@@ -180,7 +180,8 @@ def test_progress(capsys):
 def test_joblib_backends(backend, request):
     if backend == "dask":
         distributed = pytest.importorskip("distributed")
-        client = distributed.Client(processes=False, n_workers=2, dashboard_address=None)
+        scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+        client = distributed.Client(processes=False, n_workers=2, scheduler_kwargs=scheduler)
         request.addfinalizer(client.close)
     grid = {"C": [0.1, 1], "penalty": ["l1", "l2"]}
     for model, each in ((SVC(), GRID), (LinearSVC(), grid)):

@@ -10,14 +10,17 @@ from sklearn.model_selection._validation import (
     _insert_error_scores,
     _warn_or_raise_about_fit_failures,
 )
-from sklearn.utils.validation import _check_method_params, _num_samples, indexable
+from sklearn.utils.validation import _check_method_params, _num_samples, check_is_fitted, indexable
 
 from svmqp.errors import InputError
 from svmqp.estimators.base import CertifiedEstimator
+from svmqp.estimators.saving import model_of
 from svmqp.estimators.search.candidates import Candidate, Search, Split
 from svmqp.estimators.search.progress import showing_progress
 from svmqp.estimators.search.scheduling import Scheduler
+from svmqp.files.atomic import FilePath
 from svmqp.numerics.lazy import refuse_lazy
+from svmqp.storage.formats import save_model
 
 
 class GridSearchCV(model_selection.GridSearchCV):  # type: ignore[misc]
@@ -80,6 +83,11 @@ class GridSearchCV(model_selection.GridSearchCV):  # type: ignore[misc]
             self._refit(search)
         self.cv_results_ = results
         return self
+
+    def save(self, file: FilePath, format: str = "svmqp") -> None:
+        """Write the best estimator to a model file, as its own ``save`` does."""
+        check_is_fitted(self, "best_estimator_", msg="save needs a fit with refit=True")
+        save_model(file, model_of(self), format)
 
     def _splits(self, X: Any, y: Any, params: dict[str, Any]) -> list[Split]:
         splitter = model_selection.check_cv(self.cv, y, classifier=is_classifier(self.estimator))

@@ -4,7 +4,6 @@ Whatever cannot be scored here exactly as a fit would be is left out of the resu
 left to ``fitting``. That covers every failure, which then gets scikit-learn's treatment.
 """
 
-import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -20,6 +19,7 @@ from sklearn.utils import _safe_indexing, get_tags
 
 from svmqp.errors import SvmqpError
 from svmqp.estimators.classifiers import SVC, NuSVC
+from svmqp.estimators.kernel_machine import variances
 from svmqp.estimators.linear import LinearSVC, LinearSVR
 from svmqp.estimators.one_function import SVR, NuSVR, OneClassSVM
 from svmqp.estimators.search.candidates import Candidate, Results, Search, Split, last_step
@@ -156,10 +156,9 @@ def _score_path(search: Search, path: Path, data: _Data, least_tol: float) -> It
     options = replace(options, tol=max(options.tol, least_tol))
     # A model of all rows is already optimal without any row that is no support vector.
     leaves_one_out = all(len(train) == len(y) - 1 for train, _ in data.splits.values())
-    step = max(1, _MEMBER_ROWS // (len(y) * len(path)))
     scoring = None
     for kernel, numbers in _kernels(model, points, data, banded=leaves_one_out):
-        for some in (numbers[start : start + step] for start in range(0, len(numbers), step)):
+        for some in _slices(numbers, _MEMBER_ROWS // (len(y) * len(path))):
             began = time.perf_counter()
             weights = [_fold_weights(data, number) for number in some]
             if first := int(leaves_one_out and len(some) > 1):
@@ -192,12 +191,22 @@ def _kernels(
     """Each kernel, with the splits that have it. Only ``gamma="scale"`` makes it vary."""
     if not model._scales_gamma():
         return [(model._kernel_for(points.matrix, None), list(data.splits))]
-    groups: dict[float, tuple[Kernel, list[int]]] = {}
-    for number in data.splits:
-        kernel = model._kernel_for(points.matrix, _fold_weights(data, number))
-        key = math.log(model._gamma) // _GAMMA_BAND if banded else model._gamma
-        groups.setdefault(key, (kernel, []))[1].append(number)
-    return list(groups.values())
+    groups: dict[float, list[int]] = {}
+    for some in _slices(list(data.splits), _MEMBER_ROWS // len(points)):
+        keys = variances(points.matrix, np.array([_fold_weights(data, at) for at in some]))
+        if banded:
+            keys = np.log(np.maximum(keys, np.finfo(np.float64).tiny)) // _GAMMA_BAND
+        for number, key in zip(some, keys.tolist(), strict=True):
+            groups.setdefault(key, []).append(number)
+    return [
+        (model._kernel_for(points.matrix, _fold_weights(data, numbers[0])), numbers)
+        for numbers in groups.values()
+    ]
+
+
+def _slices(numbers: list[int], length: int) -> list[list[int]]:
+    length = max(length, 1)
+    return [numbers[start : start + length] for start in range(0, len(numbers), length)]
 
 
 def _result(

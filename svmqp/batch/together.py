@@ -8,22 +8,20 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmqp.batch import costs
-from svmqp.batch.duals import DualFamily
+from svmqp.batch.duals import DualFamily, Rows
 from svmqp.batch.members import Batch, Fits, Member, Subset
 from svmqp.batch.separate import points_of
+from svmqp.batch.stacks import call_backend, new_stack, stacked_solution
 from svmqp.formulations.stack import DualStack, StackLimits
 from svmqp.numerics.arrays import Floats, Matrix, is_dense, typical
-from svmqp.numerics.threads import run_in_slices
 from svmqp.proof.certificate import Certificate
 from svmqp.proof.stack import StackProof, StackUnits, certify_stack
-from svmqp.solving.backend import Stop
 from svmqp.solving.options import Options
-from svmqp.solving.plan import Plan, Strategy
 from svmqp.solving.runner import Timings
-from svmqp.solving.solution import Solution, Status
+from svmqp.solving.solution import Solution
 
 
-class StackedSolver:
+class JointSolver:
     """Solves subsets of about one size together. Arrays go by subset, variant, family and row."""
 
     def __init__(
@@ -72,31 +70,14 @@ class StackedSolver:
                 y[real] -= centre
                 residual[at], shift[at] = typical(np.abs(targets - centre)), centre
         duals = [family.rows(y, weights) for family in self._families]
-        members, width = residual.size, duals[0].target.shape[-1]
-
-        def lines(name: str, length: int = width, kind: type = np.float64) -> np.ndarray:
-            array: np.ndarray = np.empty((*self._shape, length), kind)
+        matrices = self._features() if self._as_features else self._grams()
+        first = duals[0]
+        stack = new_stack(matrices, residual.size, first.target.shape[-1], first.totals.shape[-1])
+        for name in Rows._fields:
+            lines = getattr(stack, name)
             for at, dual in enumerate(duals):
-                array[:, :, at] = getattr(dual, name)
-            return array.reshape(members, length)
-
-        totals = lines("totals", duals[0].totals.shape[-1])
-        stack = DualStack(
-            self._features() if self._as_features else self._grams(),
-            lines("target"),
-            lines("lower"),
-            lines("upper"),
-            lines("curvature"),
-            lines("group", kind=np.int8),
-            totals,
-            parent=self._parents(),
-            tol=np.full(members, costs.BACKEND_TOL * self._options.tol),
-            alpha=np.zeros((members, width)),
-            values=np.zeros((members, self._side)),
-            levels=np.zeros(totals.shape),
-            steps=np.zeros(members, np.intp),
-            are_features=self._as_features,
-        )
+                lines.reshape(*self._shape, lines.shape[1])[:, :, at] = getattr(dual, name)
+        stack.parent[:], stack.tol[:] = self._parents(), costs.BACKEND_TOL * self._options.tol
         self._set_starts(stack)
         slope = _median_weight(weights) * [float(family.C) for family in self._families]
         return stack, StackUnits(residual.ravel(), slope.ravel(), shift.ravel())
@@ -151,21 +132,15 @@ class StackedSolver:
         return 1.0 if self._kind.is_regression or subset.y is None else subset.y[variant]
 
     def _run_backend(self, limits: StackLimits) -> None:
-        subsets, variants, families = self._shape
-        per_call = costs.members_per_call(self._stack)
-
-        def solve(offset: int, first: int, stop: int) -> None:
-            members = range((offset + first) * families, (offset + stop) * families)
-            for start in range(0, len(members), per_call):  # Ctrl-C is seen between calls.
-                some = members[start : start + per_call]
-                self._options.backend.solve_stack(self._stack, some, limits)
-
+        subsets, _, families = self._shape
+        members, backend = len(self._stack.tol), self._options.backend
         if subsets > 1:  # Then the other cores have stacks of their own.
-            solve(0, 0, subsets * variants)
+            call_backend(backend, self._stack, [range(members)], limits)
             return
+        runs = [range(start, start + families) for start in range(0, members, families)]
         alone = int(self._batch.from_first)
-        solve(0, 0, alone)
-        run_in_slices(partial(solve, alone), variants - alone, max(1, per_call // families))
+        call_backend(backend, self._stack, runs[:alone], limits)
+        call_backend(backend, self._stack, runs[alone:], limits)
 
     def _recover(self, proof: StackProof, timings: Timings) -> list[tuple[Fits, list[Member]]]:
         coefficients, values, levels = proof.coefficients, proof.values, self._stack.levels
@@ -183,25 +158,13 @@ class StackedSolver:
         coefficients, values = (each.reshape(*self._shape, -1) for each in (coefficients, values))
         intercepts, steps = intercepts.reshape(self._shape), self._stack.steps.reshape(self._shape)
         numbers = np.array([proof.objective, proof.bound, proof.gap]).T.reshape(*self._shape, 3)
-        plan = Plan(Strategy.STACK, "dual", self._options.backend.name, calls=1)
 
         def report(at: int, member: Member) -> Solution:
             subset, index = self._subsets[at], (at, *member)
             objective, bound, gap = numbers[index].tolist()
-            return Solution(
-                Status.OPTIMAL,
-                Certificate(objective, bound, gap, 0.0),
-                coefficients[index][: len(subset.rows)] * self._signs(subset, member[0]),
-                plan.backend,
-                plan.formulation,
-                working_set=False,
-                claim=Stop.SOLVED,
-                iterations=int(steps[index]),
-                timings=timings,
-                predictor=None,
-                plan=plan,
-                backend_error=gap,
-            )
+            alpha = coefficients[index][: len(subset.rows)] * self._signs(subset, member[0])
+            certificate, backend = Certificate(objective, bound, gap, 0.0), self._options.backend
+            return stacked_solution(backend, certificate, int(steps[index]), timings, alpha)
 
         results: list[tuple[Fits, list[Member]]] = []
         for at, subset in enumerate(self._subsets):
