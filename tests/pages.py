@@ -10,6 +10,11 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 _PYTHON_BLOCK = re.compile(r"^( *)```python *\n(.*?)^\1``` *$", re.MULTILINE | re.DOTALL)
 
 
+def python_sources(page):
+    """The text of each block."""
+    return [block[2] for block in _PYTHON_BLOCK.finditer(page.read_text(encoding="utf-8"))]
+
+
 def python_blocks(page):
     """Each block, compiled so that a traceback points at its line of the page."""
     text = page.read_text(encoding="utf-8")

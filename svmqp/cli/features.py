@@ -43,6 +43,7 @@ def encode_for_training(
     numbers = table.numbers([c for at, c in enumerate(columns) if at not in texts], _STRAY_WORD)
     names = table.layout.names and tuple(table.layout.names[column] for column in columns)
     encoding = Encoding.of(names, numbers, texts)
+    _warn_of_row_numbers(table, [columns[at] for at in encoding.numeric], numbers)
     done = _filling(numbers)
     if texts:
         text_columns = listing((_name(table, columns[at]) for at in texts), 6)
@@ -82,6 +83,17 @@ def _refuse_identifiers(table: Table, column: int) -> None:
             f"as {excerpt(next(iter(counts)))}, in {counts.total():,} rows look like identifiers, "
             "not categories; leave the column out with --ignore, or keep it with --categorical"
         )
+
+
+def _warn_of_row_numbers(table: Table, columns: Sequence[int], numbers: Floats) -> None:
+    """Numbered rows may be a feature, such as time. In a sorted file they give the label away."""
+    if len(table) > _FEW_CATEGORIES:
+        for at in np.flatnonzero(numbers[1] - numbers[0] == 1).tolist():
+            if (np.diff(numbers[:, at]) == 1).all():
+                note(
+                    f"warning: {table.layout.describe(columns[at])} counts the rows; "
+                    "if it is an identifier, leave it out with --ignore"
+                )
 
 
 def _with_one_spelling(cells: Any) -> tuple[Any, list[str]]:

@@ -20,7 +20,10 @@ from svmqp.storage.model import AnyPredictor, Model, SeveralFunctions, Standardi
 
 def model_of(estimator: Any) -> Model:
     """All that an estimator needs to predict. It may be in a search, or follow a scaler."""
-    if hasattr(estimator, "best_estimator_"):
+    if hasattr(estimator, "refit"):
+        check_is_fitted(estimator)
+        if not estimator.refit:
+            raise InputError("a search with refit=False has no model to save")
         return model_of(estimator.best_estimator_)
     if isinstance(estimator, Pipeline):
         return _of_pipeline(estimator)

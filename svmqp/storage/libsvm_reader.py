@@ -60,8 +60,10 @@ def read_libsvm(file: str) -> Model:
 
 
 def _parse(text: str) -> Model:
-    if not (end := _END_OF_HEADER.search(text)) or not text.endswith("\n"):
-        raise ValueError("it is truncated")
+    if not (end := _END_OF_HEADER.search(text)):
+        raise ValueError("it has no line 'SV', so it may be truncated")
+    if not text.endswith("\n"):
+        raise ValueError("its last line has no line end, so it may be truncated; if not, add one")
     header = _Header(text[: end.start()])
     if (output := _OUTPUTS.get(kind := header.words("svm_type")[0])) is None:
         raise ValueError(f"unknown svm_type {kind!r}")

@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmqp.errors import InputError
+from svmqp.files.atomic import FilePath
 from svmqp.modelling.blockwise import blockwise
 from svmqp.modelling.coupling import Sigmoids
 from svmqp.modelling.fitted import FittedFunction, Output, Predictor
@@ -223,6 +224,12 @@ class Model:
             )
         predictor, X = self._prepared(X)
         return self._by_class(self.sigmoids.probabilities(predictor.model_values(X)))
+
+    def save(self, file: FilePath, format: str = "svmqp") -> None:
+        """Write it again, as ``"svmqp"`` or ``"libsvm"``."""
+        from svmqp.storage.formats import save_model  # The formats are built on this class.
+
+        save_model(file, self, format)
 
     def with_any_width(self, matrix: Matrix) -> tuple["Model", Matrix]:
         """A model and data of one width. A feature that either lacks is zero there."""

@@ -130,6 +130,11 @@ def test_whole_numbers_that_look_like_a_regression(run):
     )
 
 
+def test_row_numbers_draw_a_warning(run):
+    data = TRAIN.to_csv(index_label="id")
+    assert "column 'id' counts the rows" in run("train data.csv model", data_csv=data).err
+
+
 def kernel_file(file, y, K, serials):
     lines = (
         f"{label} 0:{serial} " + " ".join(f"{at}:{value:.9g}" for at, value in enumerate(row, 1))

@@ -68,6 +68,8 @@ def test_tied_votes_go_as_in_libsvm(file):
     votes = np.sort(model.decision_function(NEW).round(), axis=1)
     assert (votes[:, -1] == votes[:, -2]).sum() > 10
     np.testing.assert_array_equal(model.predict(NEW), answers(file, NEW)[0])
+    model.save(file, format="libsvm")
+    np.testing.assert_array_equal(model.predict(NEW), answers(file, NEW)[0])
 
 
 @pytest.mark.parametrize("y", [TWO, -TWO, MANY])
