@@ -26,7 +26,7 @@ CACHE_BYTES = 400_000_000
 Spread = Callable[[KernelProducts, Matrix], KernelProducts]
 """Gives the same products among some points, computed elsewhere."""
 
-_STORING = 60  # What it costs to store one value, in multiplications.
+_STORING = 120  # What it costs to store one value, in multiplications.
 
 
 class KernelMatrix:

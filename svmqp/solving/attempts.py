@@ -19,7 +19,7 @@ from svmqp.presolve.scaling import Scaling
 from svmqp.proof.diagnosis import require_feasible, require_solvable
 from svmqp.rows.form import Point, RowForm
 from svmqp.solving import costs
-from svmqp.solving.backend import Answer
+from svmqp.solving.backend import Answer, Stop
 from svmqp.solving.budget import Stage
 from svmqp.solving.judge import Judge, Judged
 from svmqp.solving.refine import Attempts, refine
@@ -102,7 +102,11 @@ class _FormAttempts(Attempts[Reply]):
         point, answer = self._call(backend_tol)
         if point is None:
             return None
-        if request.role == Role.STEP and answer.on_bounds:
+        # The next round judges it, and a large kernel's product is too dear to compute twice.
+        is_solved_part = request.role == Role.PART and answer.stop == Stop.SOLVED
+        if answer.on_bounds and (
+            request.role == Role.STEP or (is_solved_part and self._judge.form.kernels)
+        ):
             runner.rate_answer(lambda: self._own_error(point, self._judge(point)))
             return Reply(point, None, True)
         judged = self._judge(point)

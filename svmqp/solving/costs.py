@@ -49,8 +49,10 @@ CANDIDATES = 6
 """New rows are spread over this many times as many violators, since the very worst are alike."""
 SHRINK_EVERY, SHRINK_BELOW, SHRINK_FLOOR = 2, 0.8, 4
 """Rounds between shrinkings; the share of rows that makes one worth a copy; sets that remain."""
-SINGLE_NOISE, REFRESH_NOISE = 1e-2, 1.0
-"""As shares of the gradient: the error that one float32 update may add, and all of them."""
+STEP_LEAVES, SINGLE_NOISE = 0.2, 0.3
+"""The share of the gradient that a step is expected to leave; the share of that for float32."""
+FAR_FROM_DONE, MOST_ENTERING = 0.3, 4
+"""Above this gap, a working set may bring up to this many times its usual new rows."""
 LOOK_AHEAD_EVERY = 4
 """Rounds between checks that float64 can still prove the answer."""
 HOPELESS_GAP = 1e-6
@@ -63,10 +65,10 @@ STALLED = 0.9
 """A certificate that keeps this share of the last one's error shows no progress."""
 MOST_FAILURES = 2
 """How often the largest working sets may fail to help."""
-THOROUGH_ROWS, THOROUGH_FREE_ROWS, THOROUGH_FREE_SHARE = 11, 1.5, 0.25
-"""A set that is solved to the end: its most rows and least free rows, in new rows; their share."""
+THOROUGH_ROWS = 11
+"""The most rows of a set that is solved to the end, in new rows."""
 THOROUGH_MARGIN = 1 / 3
-"""Such a set brings this many rows on a bound for each free one."""
+"""Such a set brings up to this many rows on a bound for each free one."""
 BRIEF_STEP, SMALL_MULTIPLIER, SURE_MARGIN = 0.7, 10.0, 0.2
 """Signs of a well-conditioned kernel: iterations a row, free multipliers in units, a ν gap."""
 IMBALANCE_RESPONSE = 3.0
@@ -178,17 +180,22 @@ def decomposition_rows(rows: int, preferred: int) -> int:
     return min(preferred, max(rows // LEAST_ROUNDS, 2), rows)
 
 
+def round_seconds(shape: Shape, new_rows: int) -> float:
+    """What a round costs beside its QP: choosing it, and updating every row."""
+    update = shape.rows * new_rows * shape.kernel_cost * KERNEL_OPERATION / 2
+    update += _STEP_PASSES * shape.entries * ENTRY
+    return _ROUND_CALLS + shape.rows * _ROUND_ROW + update
+
+
 def decomposition_seconds(shape: Shape, new_rows: int, backend: Estimate) -> float:
     """Rounds that each solve a small QP, and update every row for the multipliers that moved."""
     rounds = 1 + _ROUNDS_PER_PASS * shape.rows / new_rows
-    update = shape.rows * new_rows * shape.kernel_cost * KERNEL_OPERATION / 2
-    update += _STEP_PASSES * shape.entries * ENTRY
     # A part must have more rows than equalities, and ends with about one free row a weight.
     part_rows = _PART_ROWS * (new_rows + shape.shared + (not shape.kernel_cost) * shape.weights)
     if shape.kernel_cost and (shape.shared or shape.equalities > NARROW):  # It gets a box.
         shape, part_rows = replace(shape, equalities=0, shared=0), _PART_ROWS * new_rows
     part = backend(shape.with_rows(int(part_rows)))
-    return rounds * (_ROUND_CALLS + shape.rows * _ROUND_ROW + update + part)
+    return rounds * (round_seconds(shape, new_rows) + part)
 
 
 def band_rows(shape: Shape, preferred: int) -> int:

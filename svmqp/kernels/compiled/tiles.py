@@ -24,7 +24,7 @@ from svmqp.numerics.threads import run_in_slices
 
 _CHUNK_BYTES = 1 << 19  # Panels that stay in a core's own cache.
 _BATCH_BYTES = 1 << 22  # Panels that are packed at a time.
-_ROW_BYTES, _ROW_SOURCE_BYTES = 1 << 21, 1 << 24  # What a single row may read, and of how much.
+_ROW_BYTES, _ROW_SOURCE_BYTES = 400_000, 1 << 24  # What a single row may read, and of how much.
 _LEAST_WORK, _MOST_WORK = 4e6, 5e8  # Multiplications that repay a thread, and that hold up Ctrl-C.
 _DEAR = 100  # The cost of a value at which writing it to a transposed place hardly counts.
 _EVERYWHERE = 1 << 60

@@ -15,6 +15,7 @@ from svmqp.rows.form import Point
 from svmqp.solving import costs
 from svmqp.solving.attempts import Request, Role, ask_backend
 from svmqp.solving.judge import Judge, Judged
+from svmqp.solving.shape import Shape
 from svmqp.solving.strategies.descent import Descent, bound_at_origin, running_certificate
 from svmqp.solving.strategies.equalities import Equalities
 from svmqp.solving.strategies.job import Job
@@ -37,6 +38,7 @@ class Decomposition(Rounds):
         super().__init__(job, growth, is_whole=is_whole)
         self._largest, self._reserved = min(size, largest), reserved
         self._previous, self._was_brief = np.zeros(size, dtype=bool), False
+        self._random = np.random.default_rng(0)
         self._equalities = Equalities(self.form, self.units)
         self.budget.reserve(reserved)
 
@@ -73,19 +75,37 @@ class Decomposition(Rounds):
         new_rows, size = self.growth.new_rows, descent.step.size
         most_kept = min(costs.KEPT_ROWS * new_rows, self._largest - new_rows)
         is_easy = self._is_easy(descent, violations.free)
-        chosen = self._with_every_free_row(violations, most_kept) if is_easy else None
+        chosen = self._thorough_set(violations, most_kept) if is_easy else None
         is_thorough = chosen is not None
         if chosen is None:
             # A multiplier that is still at zero is a candidate like any other, even if it is free.
             kept = violations.free & (descent.alpha[descent.active] != 0)
             if self.growth.is_slow:  # Keeping old rows rules out cycles.
                 kept = kept | self._previous[descent.active]
-            chosen = violations.working_set(kept, most_kept, new_rows, varied=True)
+            kept = self._some_of(kept, most_kept)
+            entering = self._entering(descent, violations)
+            chosen = violations.working_set(kept, most_kept, entering, varied=True)
         if new_rows >= size or not chosen.any():
             chosen, is_thorough = np.ones(size, dtype=bool), is_easy
         self._previous[:] = False
         self._previous[descent.active[chosen]] = True
         return descent.with_pivots(chosen), is_thorough
+
+    def _entering(self, descent: Descent, violations: Violations) -> int:
+        """How many rows to bring. While many wait, more at a time spare rounds their fixed cost.
+
+        Not where kernel values are stored: there each row that enters in vain takes up room.
+        """
+        rows, backend = self.growth.new_rows, self.job.runner.backend
+        stores = any(block.matrix.holds_values for block in self.form.kernels)
+        if descent.error < costs.FAR_FROM_DONE or stores or not self.form.kernels:
+            return rows
+        shape = Shape.of(descent.step)
+        wanted = min(
+            violations.count // costs.CANDIDATES, costs.MOST_ENTERING * rows, self._largest // 2
+        )
+        part = backend.seconds(shape.with_rows(wanted), self.job.plan.formulation)
+        return max(rows, wanted) if part < costs.round_seconds(shape, wanted) else rows
 
     def _is_easy(self, descent: Descent, free: Mask) -> bool:
         """Whether a large kernel QP could be solved to the end without a long crawl.
@@ -102,26 +122,32 @@ class Decomposition(Rounds):
             and (descent.error < costs.SURE_MARGIN or bool(self.form.target.any()))
         )
 
-    def _with_every_free_row(self, violations: Violations, most_kept: int) -> Mask | None:
+    def _thorough_set(self, violations: Violations, most_kept: int) -> Mask | None:
         """One large set, if small ones would go over the same free rows again and again."""
         free, new_rows = violations.free, self.growth.new_rows
-        most, number = (
-            min(self._largest, costs.THOROUGH_ROWS * new_rows),
-            int(np.count_nonzero(free)),
-        )
-        least = max(costs.THOROUGH_FREE_SHARE * len(free), costs.THOROUGH_FREE_ROWS * new_rows)
-        if len(free) <= most and number > least:
-            return np.ones(len(free), dtype=bool)
-        # With stored values a round costs its whole block, however few of the rows it moves.
-        copies_blocks = any(block.matrix.holds_values for block in self.form.kernels)
-        if not (copies_blocks and most_kept < number <= most - new_rows):
+        most = min(self._largest, costs.THOROUGH_ROWS * new_rows)
+        number = int(np.count_nonzero(free))
+        if number <= most_kept:
             return None
-        more = min(int(costs.THOROUGH_MARGIN * number) + new_rows, most - number)
-        return free | violations.worst(more, ~free)
+        more = min(int(costs.THOROUGH_MARGIN * number), violations.count) + new_rows
+        if len(free) <= min(number + more, most):
+            return np.ones(len(free), dtype=bool)
+        if number > most - new_rows:  # The free rows left out would undo any finer work.
+            return None
+        return free | violations.worst(min(more, most - number), ~free)
+
+    def _some_of(self, free: Mask, count: int) -> Mask:
+        """At random: the steepest free rows share one cause, which would hide all the others."""
+        free = free.copy()
+        if np.count_nonzero(free) > count:
+            free[self._random.permutation(free.nonzero()[0])[count:]] = False
+        return free
 
     def _take_step(self, descent: Descent, rows: Indices, is_thorough: bool) -> bool:
         """Solve a working set and move by its answer; False if the backend had none of any use."""
         before = self.budget.iterations
+        goal = self._goal(descent, rows, is_thorough)
+        descent.expect(goal / max(descent.error, goal) if is_thorough else costs.STEP_LEAVES)
         part = descent.part(rows)
         move = self._solve_part(part, self._request(descent, rows, part, is_thorough))
         steps = self.budget.iterations - before
@@ -138,16 +164,22 @@ class Decomposition(Rounds):
             self.job.runner.history.add(descent.estimate, descent.alpha, certified=False)
         return True
 
+    def _goal(
+        self, descent: Descent, rows: Indices, is_thorough: bool, most: float = np.inf
+    ) -> float:
+        """A step need only be well within the error that the other rows may leave."""
+        left = 0.0 if is_thorough and len(rows) == descent.step.size else descent.error
+        left = min(left, most, 1.0 if is_thorough else costs.NEAR)
+        return max(costs.PART_TOL * self.tol, costs.STEP_SHARE * left)
+
     def _request(
         self, descent: Descent, rows: Indices, part: Presolved, is_thorough: bool
     ) -> Request:
-        """A step need only be well within the error that the other rows may leave."""
         alpha = descent.alpha[descent.active[rows]]
         baseline = running_certificate(part.form, part.units).error
-        left = 0.0 if is_thorough and len(rows) == descent.step.size else descent.error
         return Request(
             self.job.plan.formulation,
-            max(costs.PART_TOL * self.tol, costs.STEP_SHARE * min(left, baseline, costs.NEAR)),
+            self._goal(descent, rows, is_thorough, baseline),
             Role.PART if is_thorough else Role.STEP,
             part.form.origin(),
             part.units.multiplier_at(alpha) if alpha.any() else None,

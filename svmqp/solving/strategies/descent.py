@@ -38,7 +38,8 @@ class Descent:
     ) -> None:
         self._form, self.units, self.alpha, self._x = form, units, point.alpha.copy(), point.x
         self.step = form.around(point, None if judged is None else judged.residual)
-        self.active, self._noise = np.arange(form.size), 0.0
+        self.active, self._level = np.arange(form.size), _gradient_level(self.step)
+        self._noise = self._allowed_noise = 0.0  # The error that float32 has left in the gradient.
         is_dominated = judged is not None and judged.proof.dominance > 1
         self._size = judged.proof.size if judged is not None and is_dominated else np.inf
         self._equalities = equalities
@@ -85,6 +86,13 @@ class Descent:
         part = part.changed(offset=self._size) if self._size < abs(part.offset) else part
         return self._equalities.part(part, units, self.active[rows], self._pivots_among(rows))
 
+    def expect(self, share: float) -> None:
+        """Make the gradient accurate enough for a step that leaves this share of it."""
+        self._allowed_noise = share * self._level
+        if self._noise > self._allowed_noise:
+            self._refresh()
+            self._settle()
+
     def move(self, rows: Indices, move: Point) -> Floats:
         """Take a step in some rows, exactly onto the bounds that it reaches; return the change."""
         at, change = self.active[rows], np.zeros(self.step.size)
@@ -94,7 +102,8 @@ class Descent:
         change[rows], self.alpha[at], self._x = moved - self.alpha[at], moved, self._x + move.x
         self._update(Point(change, move.x))
         self.step.lower[rows], self.step.upper[rows] = lower - moved, upper - moved
-        if self._noise > costs.REFRESH_NOISE * _gradient_level(self.step):
+        self._level = _gradient_level(self.step)
+        if self._noise > self._level:
             self._refresh()
         self._settle()
         return change
@@ -116,7 +125,7 @@ class Descent:
         """Move the gradient, in float32 if its error is lost in what the step leaves to do."""
         step = self.step
         noise = math.hypot(*(block.single_error(move.alpha) for block in step.kernels))
-        single = noise < costs.SINGLE_NOISE * _gradient_level(step)
+        single = noise < costs.SINGLE_NOISE * self._allowed_noise
         residual = step.target - step.design.times(move.x)
         for block in step.kernels:
             residual -= block.times(move.alpha, single=single)

@@ -43,6 +43,11 @@ class Violations:
         if held is not None:  # Against a pivot, nearly every row on a bound can only rise.
             self._directions = [np.maximum(rise, fall)]
 
+    @property
+    def count(self) -> int:
+        """How many rows on a bound would leave it."""
+        return int(np.count_nonzero((np.maximum(*self._directions) > 0) & ~self.free))
+
     def active(self, least: int) -> Mask | None:
         """The rows that are free or might soon be, if that leaves enough out to be worth a copy."""
         violation = reduce(np.maximum, self._directions)
