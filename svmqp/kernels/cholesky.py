@@ -1,5 +1,6 @@
 """A pivoted Cholesky factor of a kernel matrix, from only the columns that it needs."""
 
+import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from svmqp.numerics.arrays import (
     Floats,
     Indices,
     Matrix,
+    column_squares,
     dense,
     is_dense,
     multiplies_faster_dense,
@@ -53,7 +55,7 @@ class PartialCholesky:
         size = len(points)
         # In scattered order, since the first candidates are tied and data often comes sorted.
         self.order: Indices = np.random.default_rng(0).permutation(size)
-        self.rank, self._panels = 0, list[_Panel]()
+        self.rank, self._panels, self._longest = 0, list[_Panel](), list[float]()
         diagonal = np.maximum(matrix.diagonal[points], 0.0)
         ridge = _RIDGE * np.sqrt(size) * diagonal
         remainder = diagonal + ridge
@@ -105,8 +107,17 @@ class PartialCholesky:
                 _subtract_product(below, known[count:], known[:count])
             blas.dtrsm(1.0, triangle.T, below.T, trans_a=1, overwrite_b=1)
         self._panels.append(_Panel(self.rank, values))
+        self._longest.append(float(column_squares(values).max()))
         self.rank += count
         return self._panels[-1]
+
+    def leading(self, least: float) -> "PartialCholesky":
+        """The factor without its last panels, if no column there has a squared length of ``least``."""
+        kept = np.flatnonzero(np.array(self._longest) >= least)
+        part = copy.copy(self)
+        part._panels = self._panels[: kept.max(initial=0) + 1]
+        part.rank = sum(panel.values.shape[1] for panel in part._panels)
+        return part
 
     def times(self, weights: Floats) -> Floats:
         """``Z @ weights``."""

@@ -19,9 +19,13 @@ from svmqp.numerics.arrays import (
     is_dense,
     scale_rows,
 )
+from svmqp.numerics.factors import cholesky_solver
 from svmqp.numerics.limits import COMPILE_FROM, require_memory
 from svmqp.rows.blocks import KernelBlock
 from svmqp.rows.design import Columns, Design, Group
+
+_NEGLIGIBLE = 0.3
+"""A column that adds less than this share of its penalty hardly changes a Newton step."""
 
 
 class Features(NamedTuple):
@@ -113,6 +117,23 @@ class FeatureDesign(Design):
         if self._rest.width and self.height:
             gram[last, last] = self._rest.gram(weights)
         return gram
+
+    def newton_step(self, weights: Floats, diagonal: Floats, gradient: Floats) -> Floats:
+        """Nearly ``−(gram(weights) + diag(diagonal))⁻¹ gradient``.
+
+        A factor's last columns are so short that the diagonal alone stands for them.
+        """
+        features, kept = [], []
+        for (A, factor), columns in zip(self._features, self._columns, strict=True):
+            curvature = (weights @ A.power(2)).max(initial=0.0) or 1.0
+            factor = factor.leading(_NEGLIGIBLE * diagonal[columns].min(initial=np.inf) / curvature)
+            features.append(Features(A, factor))
+            kept.append(columns.start + np.arange(factor.rank))
+        at = np.concatenate([*kept, np.arange(self._first_of_rest, self.width)])
+        hessian = FeatureDesign(features, self._rest).gram(weights)
+        step = np.divide(-gradient, diagonal, np.zeros(self.width), where=diagonal > 0)
+        step[at] = cholesky_solver(hessian, diagonal[at])(-gradient[at])
+        return step
 
 
 def _inner(left: Matrix, right: Matrix) -> Matrix:

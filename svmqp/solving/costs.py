@@ -80,6 +80,8 @@ TIMED_WORK = 1e6
 
 BAND_ROWS, BAND_ROWS_PER_UNKNOWN = 256, 3
 BAND_KEPT_ROWS, BAND_IDLE_ROUNDS, LARGEST_BAND = 8, 2, 80_000
+KINKS_PER_UNKNOWN = 1.5
+"""The search may always end at this many: fewer cost more Newton steps than they save."""
 SUMMARISED_ROWS_PER_UNKNOWN = 2
 """More rows than this in the quadratic part of their loss are replaced by their QR factor."""
 COLD_WIDTH, WARM_WIDTH, NARROWING, NARROWEST = 3.0, 0.1, 0.25, 1e-6

@@ -13,6 +13,7 @@ import numpy as np
 from svmqp.numerics.arrays import Floats, Indices, Mask, dot
 from svmqp.numerics.factors import cholesky_solver
 from svmqp.rows.design import Design
+from svmqp.rows.features import FeatureDesign
 from svmqp.rows.form import Point, RowForm
 from svmqp.rows.smoothing import Line, clipped, line_search
 from svmqp.rows.units import Units
@@ -38,7 +39,7 @@ def locate_margin(
         )
         x, width = search.x, search.width
     search = _Smoothed(form, units, x, width, give_up)
-    search.narrow(band)
+    search.narrow(max(band, costs.KINKS_PER_UNKNOWN * unknowns))
     return search.finish()
 
 
@@ -175,18 +176,21 @@ class _Smoothed:
 
     def _direction(self, inside: Mask, gradient: Floats) -> Floats:
         design, count, known = self._active.design, np.count_nonzero(inside), self._hessian
+        diagonal = self._form.penalty
+        if damping := max(self._damping, costs.LEAST_DAMPING * (count < len(gradient))):
+            # A norm holds its own unknowns, and more would stall a kernel's weak directions.
+            damping *= self._gain.sum()
+            diagonal = np.where(diagonal > 0, diagonal, damping * self._units.columns)
+        if isinstance(design, FeatureDesign):  # Its Hessian costs the same for few rows as for many.
+            rows = inside.nonzero()[0]
+            return design.take(rows).newton_step(self._gain[rows], diagonal, gradient)
         if known and 2 * len(changed := (inside != known[1]).nonzero()[0]) < count:
             signed = np.where(inside[changed], 1.0, -1.0) * self._gain[changed]
             hessian = known[0] + design.gram(signed, changed)
         else:
             rows = inside.nonzero()[0]
             hessian = design.gram(self._gain[rows], rows)
-        self._hessian, diagonal = (hessian, inside), self._form.penalty
-        if damping := max(self._damping, costs.LEAST_DAMPING * (count < len(gradient))):
-            # A norm holds its own unknowns, and more would stall a kernel's weak directions.
-            diagonal = np.where(
-                diagonal > 0, diagonal, damping * self._gain.sum() * self._units.columns
-            )
+        self._hessian = hessian, inside
         return cholesky_solver(hessian, diagonal)(-gradient)
 
     def _has_left_trust_region(self) -> bool:
