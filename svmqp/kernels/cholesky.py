@@ -112,7 +112,7 @@ class PartialCholesky:
         return self._panels[-1]
 
     def leading(self, least: float) -> "PartialCholesky":
-        """The factor without its last panels, if no column there has a squared length of ``least``."""
+        """The factor without the last panels whose columns' squares all sum to under ``least``."""
         kept = np.flatnonzero(np.array(self._longest) >= least)
         part = copy.copy(self)
         part._panels = self._panels[: kept.max(initial=0) + 1]

@@ -43,12 +43,23 @@ def square_root(matrix: Matrix) -> Matrix:
     matrix = 0.5 * (matrix + matrix.T)
     if np.count_nonzero(entries) > max(size, _SPARSE_SHARE * size**2):
         require_memory(32 * size**2, "factoring the matrix of quad_form")
-        return np.ascontiguousarray(low_rank_factor(dense(_semidefinite(matrix))).T)
+        rows = np.ascontiguousarray(low_rank_factor(dense(_semidefinite(matrix))).T)
+        return _ignoring_constants(rows, matrix, rounding)
     matrix = sp.csr_array(matrix).sorted_indices()
     factor = _edge_factor(matrix, np.ones(size), rounding)
     if factor is None and (scale := _dominant_scaling(matrix)) is not None:
         factor = _edge_factor(matrix, scale, rounding)
-    return _sparse_cholesky(_semidefinite(matrix)) if factor is None else factor
+    if factor is None:
+        factor = _ignoring_constants(_sparse_cholesky(_semidefinite(matrix)), matrix, rounding)
+    return factor
+
+
+def _ignoring_constants(factor: Matrix, matrix: Matrix, rounding: float) -> Matrix:
+    """The factor with rows that sum to zero, if M's do. Or an intercept would get a tiny norm."""
+    if (np.abs(matrix.sum(axis=1)) > rounding * matrix.diagonal()).any():
+        return factor
+    column = sp.csr_array(([1.0], ([0], [matrix.diagonal().argmax()])), shape=(1, matrix.shape[0]))
+    return factor - sp.csr_array(factor.sum(axis=1)[:, None]) @ column
 
 
 def _semidefinite(matrix: Matrix) -> Matrix:

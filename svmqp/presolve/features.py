@@ -6,6 +6,7 @@ import numpy as np
 
 from svmqp.numerics.arrays import dense
 from svmqp.presolve.chain import Step
+from svmqp.presolve.kernels import with_separate_outputs
 from svmqp.rows.design import Columns, Design
 from svmqp.rows.features import FeatureDesign, features_of
 from svmqp.rows.form import Point, RowForm
@@ -49,6 +50,7 @@ class FactorKernels(Step):
 
     def __init__(self, form: RowForm) -> None:
         super().__init__(form)
+        form = with_separate_outputs(form)
         features = features_of(form.kernels, [np.zeros(len(b.points)) for b in form.kernels])
         ranks = [each.factor.rank for each in features]
         weights, self._count = np.repeat([b.weight for b in form.kernels], ranks), sum(ranks)

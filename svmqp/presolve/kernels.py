@@ -15,6 +15,7 @@ from svmqp.rows.derived_matrices import ForOutputs, WithSums
 from svmqp.rows.form import RowForm
 
 _LONG_ROW = 32  # A row over more points would bring too many into every working set.
+_MOST_SUMS = 0.125  # Of the points. More, as a dense quad_form has, cost a product of matrices.
 
 
 def with_shared_kernels(form: RowForm, cache: GramCache) -> RowForm:
@@ -32,6 +33,23 @@ def with_shared_kernels(form: RowForm, cache: GramCache) -> RowForm:
         if len(some) > 1 or (matrix.is_large and not isinstance(some[0].rows, Picks)):
             some = [_joint_block(matrix, some)]
         blocks += some
+    return form.changed(kernels=tuple(blocks))
+
+
+def with_separate_outputs(form: RowForm) -> RowForm:
+    """The form with a block for each function again, as factoring a kernel needs."""
+    if not any(isinstance(block.matrix, ForOutputs) for block in form.kernels):
+        return form
+    blocks, everything = list[KernelBlock](), np.arange(form.size)
+    for block in form.kernels:
+        if not isinstance(matrix := block.matrix, ForOutputs):
+            blocks.append(block)
+            continue
+        rows = block.rows.relabelled(block.points, matrix.size).sparse()
+        points = np.arange(matrix.base.size)
+        for output in range(matrix.outputs):
+            own = cheapest_map(rows[:, output :: matrix.outputs])
+            blocks.append(KernelBlock(matrix.base, points, own, block.weight).take(everything))
     return form.changed(kernels=tuple(blocks))
 
 
@@ -57,7 +75,8 @@ def _joint_block(matrix: KernelMatrix, blocks: list[KernelBlock]) -> KernelBlock
 def _with_sums_as_points(matrix: KernelMatrix, rows: Matrix) -> tuple[KernelMatrix, Matrix]:
     """The matrix with a point for each distinct long row, and the rows over that matrix."""
     is_long = np.diff(rows.indptr) > _LONG_ROW
-    if not 0 < 8 * matrix.size * np.count_nonzero(is_long) <= CACHE_BYTES:
+    most = min(_MOST_SUMS * matrix.size, CACHE_BYTES / (8 * matrix.size))
+    if not 0 < np.count_nonzero(is_long) <= most:
         return matrix, rows
     # A limit on a sum from above and one from below are multiples of one point.
     long = rows[is_long]

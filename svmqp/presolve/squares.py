@@ -31,6 +31,7 @@ from svmqp.numerics.factors import damped_cholesky
 from svmqp.numerics.maps import Picks
 from svmqp.numerics.points import distinct_rows
 from svmqp.presolve.chain import Step
+from svmqp.presolve.kernels import with_separate_outputs
 from svmqp.rows.blocks import KernelBlock
 from svmqp.rows.design import Design
 from svmqp.rows.features import FeatureDesign, Features, features_of
@@ -43,8 +44,8 @@ _GAP_SHARE = 0.1
 """The share of ``tol`` that leaving out a kernel's smallest directions may cost at worst."""
 _EXACT_POINTS = 1000
 """Up to here nothing is left out, since it would save only milliseconds."""
-_MOST_INTERCEPTS, _INDEPENDENT = 500, 1e-10
-"""How many unpenalised unknowns are quick to test, and the least eigenvalue of their cosines."""
+_MOST_INTERCEPTS, _FIRM = 500, 1e-8
+"""How many unpenalised unknowns are quick to test, and the least share of a norm that they need."""
 
 
 class Component(NamedTuple):
@@ -79,7 +80,7 @@ def squared_components(form: RowForm) -> list[Component]:
         is_held = uses @ (labels == label)
         is_held[rows] = False
         blocks, columns, held = map(np.flatnonzero, (blocks, columns, is_held))
-        if _fixes_its_intercepts(form, rows, columns):
+        if _fixes_its_intercepts(form, rows, blocks, columns):
             components.append(
                 Component(rows, blocks, columns, *_distinct(form, held, blocks, columns))
             )
@@ -111,15 +112,20 @@ def _incidence(form: RowForm) -> Matrix:
     return sp.hstack([sp.csr_array(part != 0) for part in parts], format="csr")
 
 
-def _fixes_its_intercepts(form: RowForm, rows: Indices, columns: Indices) -> bool:
-    """Whether some rows give each of their unpenalised unknowns a norm, so that H is definite."""
+def _fixes_its_intercepts(form: RowForm, rows: Indices, blocks: Indices, columns: Indices) -> bool:
+    """Whether some rows hold their unpenalised unknowns firmly.
+
+    Each adds the inverse of its norm to the new kernel, which must not swamp the functions' part.
+    """
     columns = columns[columns >= form.penalised] - form.penalised
     if not 0 < len(columns) <= _MOST_INTERCEPTS:
         return not len(columns)
-    values = form.equality_columns[rows][:, columns]
-    gram = dense(values.T @ values)
-    lengths = np.sqrt(gram.diagonal())
-    return bool(np.linalg.eigvalsh(gram / lengths / lengths[:, None])[0] > _INDEPENDENT)
+    values = form.equality_columns[:, columns]
+    norms = dense(values[rows].T @ scale_rows(values[rows], 1 / form.curvature[rows]))
+    largest = dense(abs(values).max(axis=0)).reshape(-1)
+    weakest, firmest = np.linalg.eigvalsh(norms / largest / largest[:, None])[[0, -1]]
+    kernel = sum(form.kernels[at].row_lengths().max() ** 2 for at in blocks)
+    return bool(weakest > _FIRM * max(1 / kernel, firmest))
 
 
 def point_tolerances(form: RowForm, block: KernelBlock, is_gone: Mask, tol: float) -> Floats:
@@ -153,6 +159,7 @@ class EliminateSquares(Step):
 
     def __init__(self, form: RowForm, tol: float) -> None:
         super().__init__(form)
+        form = with_separate_outputs(form)
         if not (components := squared_components(form)):
             return
         is_gone = eliminated_rows(form, components)

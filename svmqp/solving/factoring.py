@@ -15,6 +15,7 @@ from svmqp.numerics.arrays import Floats, sample
 from svmqp.numerics.limits import COMPILE_FROM, fits_in_memory
 from svmqp.presolve.chain import Step
 from svmqp.presolve.features import FactorKernels
+from svmqp.presolve.kernels import with_separate_outputs
 from svmqp.presolve.squares import (
     EliminateSquares,
     eliminated_rows,
@@ -42,7 +43,9 @@ class Factoring(NamedTuple):
 
 def elimination(form: RowForm, shape: Shape, tol: float, rival: float) -> Factoring | None:
     """That of the squared rows, if there are any and it fits. ``rival`` is the best other time."""
-    if not (components := squared_components(form)):
+    if not form.curved or not (
+        components := squared_components(form := with_separate_outputs(form))
+    ):
         return None
     is_gone = eliminated_rows(form, components)
     gone, kept = np.flatnonzero(is_gone), np.flatnonzero(~is_gone)
@@ -80,6 +83,7 @@ def features(form: RowForm, shape: Shape, rival: float) -> Factoring | None:
     points = sum(len(block.points) for block in form.kernels)
     if not points or form.hard is not None or form.size <= 2 * (points + shape.unknowns):
         return None
+    form = with_separate_outputs(form)
     rank = _rank(form.kernels, [np.zeros(len(block.points)) for block in form.kernels], rival)
     width = rank + shape.unknowns
     if not fits_in_memory(8 * width * (points + costs.BAND_KEPT_ROWS * width)):

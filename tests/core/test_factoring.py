@@ -13,8 +13,9 @@ from sklearn.svm import SVC
 
 import svmqp as sq
 from svmqp.kernels.cholesky import PartialCholesky
-from svmqp.kernels.matrices import KernelMatrix
+from svmqp.kernels.matrices import GramCache, KernelMatrix
 from svmqp.presolve.features import FactorKernels
+from svmqp.presolve.kernels import with_shared_kernels
 from svmqp.presolve.squares import EliminateSquares
 from svmqp.presolve.standard import presolve
 from svmqp.solving.options import Options
@@ -44,7 +45,8 @@ def graph_laplacian(X, normed=False):
 def by_every_plan_with(step, problem, backend="native", **settings):
     """A solution from each plan that starts with a step."""
     options = Options(get_backend(backend), "auto", **settings)
-    plans = candidate_plans(presolve(problem.lower().form).form, options)
+    form = with_shared_kernels(problem.lower().form, GramCache())
+    plans = candidate_plans(presolve(form).form, options)
     first = [(plan, *plan.reductions[:1]) for plan in plans if plan.reductions]
     chosen = [plan for plan, each in first if getattr(each, "func", each) is step]
     assert chosen
@@ -170,6 +172,20 @@ def test_heavy_squared_losses_are_kernel_ridge_regression(C):
     peer = KernelRidge(alpha=0.5 / C, kernel="rbf", gamma=GAMMA).fit(X, target)
     assert EliminateSquares.name in solution.plan.presolve
     assert_allclose(solution.predict(X), peer.predict(X), atol=1e-3)
+
+
+def test_outputs_are_eliminated_one_at_a_time_beside_a_group_mean():
+    X, target, _ = data(1200)
+    L, signs = graph_laplacian(X), np.sign(target[::10, None] - [-0.5, 0, 0.5])
+
+    def problem(f, y):
+        objective = sq.squared_norm(f) + sq.quad_form(f(X), L) + sq.hinge(y * f(X[::10]))
+        return sq.Problem(objective, f(X[X[:, 1] > 0]).mean(axis=0) <= 0)
+
+    together = solved(problem(sq.Function(RBF, outputs=3), signs))
+    assert EliminateSquares.name in together.plan.presolve
+    apart = sum(solved(problem(sq.Function(RBF), y)).objective for y in signs.T)
+    assert together.objective == pytest.approx(apart, rel=2e-6)
 
 
 def test_contradictions_beside_eliminated_rows_are_proved():

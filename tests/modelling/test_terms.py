@@ -35,6 +35,7 @@ AS_SPARSE_AS_THE_GRAPH = {
 }
 MATRICES = AS_SPARSE_AS_THE_GRAPH | {
     "squared Laplacian": L @ L,
+    "full graph": laplacian(rbf_kernel(X)),
     "low rank": WIDE.T @ WIDE,
     "Gram": rbf_kernel(X),
 }
@@ -45,6 +46,8 @@ def test_the_factor_multiplies_back_to_the_matrix(name):
     matrix = MATRICES[name]
     factor, rounding = square_root(matrix), 1e-6 if name == "float32" else 1e-11
     assert abs(factor.T @ factor - matrix).max() <= rounding * matrix.max()
+    if name in ("Laplacian", "squared Laplacian", "full graph"):
+        assert np.abs(factor.sum(axis=1)).max() < 1e-13
     if name in AS_SPARSE_AS_THE_GRAPH:
         assert factor.nnz <= matrix.nnz
 

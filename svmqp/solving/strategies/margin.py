@@ -181,7 +181,9 @@ class _Smoothed:
             # A norm holds its own unknowns, and more would stall a kernel's weak directions.
             damping *= self._gain.sum()
             diagonal = np.where(diagonal > 0, diagonal, damping * self._units.columns)
-        if isinstance(design, FeatureDesign):  # Its Hessian costs the same for few rows as for many.
+        if isinstance(
+            design, FeatureDesign
+        ):  # Its Hessian costs the same for few rows as for many.
             rows = inside.nonzero()[0]
             return design.take(rows).newton_step(self._gain[rows], diagonal, gradient)
         if known and 2 * len(changed := (inside != known[1]).nonzero()[0]) < count:
