@@ -94,6 +94,8 @@ STUCK_KINKS, STUCK_BAND = 0.8, 3
 """If narrowing keeps this share of the rows, as with repeats, the band may be this much wider."""
 UNBOUNDED_SPAN = 100.0
 """The range of slopes that a constraint is smoothed over, in typical multipliers."""
+CONSTRAINT_SPAN = 100.0
+"""Or the constraints share this multiple of all the losses' ranges, if that is more."""
 NEWTON_STEPS, LONGEST_STEP, SHORT_STEP, FULL_STEP = 40, 1e3, 0.3, 0.8
 LEAST_DAMPING, MOST_DAMPING, DAMPING_FACTOR = 1e-5, 0.1, 10.0
 SETTLED_ZONE, SETTLED_RESIDUAL = 0.1, 1e-7

@@ -30,17 +30,30 @@ def locate_margin(
     while start is None and form.size > costs.THINNING * strides[-1] * least:
         strides.append(costs.THINNING * strides[-1])
     for stride in reversed(strides[1:]):
-        rows = np.arange(0, form.size, stride + 1)
-        share = len(rows) / form.size
-        sample = form.take(rows).changed(penalty=share * form.penalty, cost=share * form.cost)
-        search = _Smoothed(sample, units, x, width, give_up)
+        sample, sample_units = _thinned(form, units, stride + 1)
+        search = _Smoothed(sample, sample_units, x, width, give_up)
         search.narrow(
-            max(costs.SAMPLE_BAND_PER_UNKNOWN * unknowns, costs.SAMPLE_BAND_SHARE * len(rows))
+            max(costs.SAMPLE_BAND_PER_UNKNOWN * unknowns, costs.SAMPLE_BAND_SHARE * sample.size)
         )
         x, width = search.x, search.width
     search = _Smoothed(form, units, x, width, give_up)
     search.narrow(max(band, costs.KINKS_PER_UNKNOWN * unknowns))
     return search.finish()
+
+
+def _thinned(form: RowForm, units: Units, stride: int) -> tuple[RowForm, Units]:
+    """Every so-manyth row; and the constraints and very heavy rows, if those are few."""
+    rows = np.arange(0, form.size, stride)
+    share = len(rows) / form.size
+    terms = {"penalty": share * form.penalty, "cost": share * form.cost}
+    heavy = (form.upper - form.lower > stride * units.slope).nonzero()[0]
+    heavy = heavy[form.curvature[heavy] == 0]
+    if not 0 < len(heavy) < len(rows):
+        return form.take(rows).changed(**terms), units.take(rows)
+    sample = form.take(rows := np.union1d(rows, heavy))
+    weights = np.where(np.isin(rows, heavy), share, 1.0)
+    bounds = {"lower": weights * sample.lower, "upper": weights * sample.upper}
+    return sample.changed(**terms, **bounds), units.take(rows)
 
 
 class _Active(NamedTuple):
@@ -71,6 +84,11 @@ class _Smoothed:
             is_boxed = (span > 0) & (span < np.inf)
             self._centre = form.least_slopes() + np.where(is_boxed, 0.5 * span, 0.0)
             span[~is_boxed] = min(units.slope, costs.UNBOUNDED_SPAN * units.multiplier)
+            if form.hard is not None and units.rows is not None:
+                # A few constraints may have to hold out against all the losses together.
+                stiffness = costs.CONSTRAINT_SPAN * span[~form.hard].sum() / form.hard.sum()
+                scaled = stiffness * (units.residual / units.rows[form.hard]) ** 2
+                span[form.hard] = np.maximum(span[form.hard], scaled)
         self._theta_per_width = units.residual / span
         if form.curved:
             self._theta_per_width[form.curvature > 0] = 0.0
