@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from svmqp.cli.data import Data
 from svmqp.cli.labels import pairs_in_order
 from svmqp.cli.output import listing, note, output_file, say, say_json
-from svmqp.cli.reading import Data, read_for_prediction
+from svmqp.cli.reading import read_for_prediction
 from svmqp.errors import InputError
 from svmqp.research.tables import as_csv, printable, written
 from svmqp.storage.formats import load_model

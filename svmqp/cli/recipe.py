@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from svmqp.cli.columns import UNSUPERVISED
+from svmqp.cli.data import Data
 from svmqp.cli.labels import as_classes, ranked_pairs
 from svmqp.cli.output import listing
-from svmqp.cli.reading import Data
 from svmqp.errors import InputError
 from svmqp.kernels.definitions import (
     RBF,
@@ -28,7 +28,7 @@ from svmqp.modelling import families
 from svmqp.modelling.leaves import Points
 from svmqp.modelling.problem import Problem
 from svmqp.multiclass.solve import MulticlassProblem
-from svmqp.numerics.arrays import Indices, dense, is_dense, take_rows
+from svmqp.numerics.arrays import Floats, Indices, dense, is_dense, take_rows
 from svmqp.storage.model import Standardisation
 
 _KERNELS: dict[str, Any] = {
@@ -60,14 +60,17 @@ class Recipe:
         """What the options ask for. Of several values to search, it has the first."""
         family, kernel = _family(data.task, arguments), _kernel(data, arguments)
         settings = _given(arguments, _FAMILY_OPTIONS, family)
-        y, classes = None if data.task in UNSUPERVISED else data.y, None
+        y = None if data.task in UNSUPERVISED else data.y
+        classes: Any = None
         if data.task == "classification":
             y, classes = as_classes(y, _labels(data))
         if "class_weight" in settings:
-            settings["class_weight"] = _class_weight(arguments.class_weight, y)
+            settings["class_weight"] = _class_weight(arguments.class_weight, classes.tolist())
         points, scaling = data.points, _standardisation(data, kernel, arguments.standardise)
         if scaling is not None:
             points = Points(scaling.apply(points.matrix), points.columns)
+        if data.task == "regression" and data.is_raw and arguments.standardise is not False:
+            settings = _in_units_of(data.y, family, settings.get("loss", "hinge")) | settings
         return cls(replace(data, points=points, y=y), family, kernel, settings, scaling, classes)
 
     @property
@@ -189,11 +192,11 @@ def _given(arguments: Namespace, options: tuple[str, ...], taker: Any) -> dict[s
 
 
 def _standardisation(data: Data, kernel: Kernel, is_asked: bool | None) -> Standardisation | None:
-    """As asked. A table with text or missing cells is raw, so it is standardised by default."""
+    """As asked, and by default for a raw table."""
     matrix, encoding = data.points.matrix, data.encoding
     if is_asked and data.is_kernel:
         raise InputError("--standardise does not apply to a precomputed kernel")
-    if not (encoding is not None and encoding.is_needed if is_asked is None else is_asked):
+    if not (data.is_raw if is_asked is None else is_asked):
         return None
     indicators = 0 if encoding is None else encoding.features - len(encoding.medians)
     if indicators == matrix.shape[1]:
@@ -204,14 +207,26 @@ def _standardisation(data: Data, kernel: Kernel, is_asked: bool | None) -> Stand
     return Standardisation.of(numbers, centre=centre).widened(indicators)
 
 
-def _class_weight(text: str, y: Any) -> Any:
+def _in_units_of(target: Floats, family: Any, loss: str) -> dict[str, float]:
+    """The defaults that fit ``target`` as C = 1 and ε = 0.1 fit it once it is standardised."""
+    spread = float(f"{target.std():.2g}") or 1.0
+    has_tube = "epsilon" in inspect.signature(family).parameters and loss != "squared"
+    return {"C": spread if loss == "hinge" else 1.0} | (
+        {"epsilon": spread / 10} if has_tube else {}
+    )
+
+
+def _class_weight(text: str, classes: list[Any]) -> Any:
     if text == "balanced":
         return text
-    label_type = type(y.item(0))
+    label_type = type(classes[0])
     try:
         pairs = [entry.rsplit("=", 1) for entry in text.split(",")]
-        return {label_type(label.strip()): float(weight) for label, weight in pairs}
+        weights = {label_type(label.strip()): float(weight) for label, weight in pairs}
     except ValueError:
         raise InputError(
-            f"--class-weight takes 'balanced' or pairs such as '{y[0]}=5', not {text!r}"
+            f"--class-weight takes 'balanced' or pairs such as '{classes[0]}=5', not {text!r}"
         ) from None
+    if unknown := [label for label in weights if label not in classes]:
+        raise InputError(f"class_weight names {unknown}, but the classes are {listing(classes)}")
+    return weights

@@ -107,7 +107,8 @@ def _targets(recipe: Recipe) -> Any:
 
 def _values_of_C(recipe: Recipe, arguments: Namespace) -> list[float]:
     if arguments.C is not None or not arguments.search:
-        return sorted(as_number(C, "C", "(0, inf]") for C in arguments.C or [1.0])
+        values = arguments.C or [recipe.settings.get("C", 1.0)]
+        return sorted(as_number(C, "C", "(0, inf]") for C in values)
     steps = _STEPS_OF_LINEAR_C if isinstance(recipe.kernel, Linear) else _STEPS_OF_C
     # A regression's multipliers are in the units of its target.
     return _around(recipe.data.y.std() if recipe.data.task == "regression" else 1.0, steps)
@@ -173,7 +174,7 @@ def _drop_in(recipe: Recipe, fitter: Fitter) -> Any:
         return None
     if isinstance(weights := settings.get("class_weight"), dict):
         numbers = {label: at for at, label in enumerate(recipe.classes.tolist())}
-        settings["class_weight"] = {numbers.get(label, label): w for label, w in weights.items()}
+        settings["class_weight"] = {numbers[label]: w for label, w in weights.items()}
     return kind(kernel=recipe.kernel, **settings, **solver)
 
 

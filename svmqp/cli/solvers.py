@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from svmqp import research
+from svmqp.cli.data import Data
 from svmqp.cli.output import output_file, say, say_json, shows_progress
-from svmqp.cli.reading import Data, read_for_training
+from svmqp.cli.reading import read_for_training
 from svmqp.cli.recipe import Recipe
 from svmqp.errors import BackendError, InputError
 from svmqp.files.qp_formats import QP_SUFFIXES

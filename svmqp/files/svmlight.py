@@ -61,7 +61,7 @@ def serial_numbers(X: Matrix) -> Indices | None:
     columns: Indices = serials.astype(np.intp)
     gram = X[:, columns]
     # Files keep some six digits, and a program may round the two triangles differently.
-    return columns if abs(gram - gram.T).max() <= 1e-4 * abs(gram).max() else None
+    return columns if abs(gram - gram.T).max() < 1e-4 * abs(gram).max() else None
 
 
 def _parse(text: str, file: str) -> Any:

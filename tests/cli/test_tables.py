@@ -130,6 +130,13 @@ def test_whole_numbers_that_look_like_a_regression(run):
     )
 
 
+@pytest.mark.parametrize("options", ["", "--nu 0.5", "--loss squared-hinge", "--loss squared"])
+def test_a_regression_on_a_raw_table_follows_the_units_of_its_target(run, options):
+    table = TRAIN.assign(sold=4000 + 300 * TRAIN["age"] + 500 * (TRAIN["colour"] == "red"))
+    run(f"train data.csv model --regression {options}", data_csv=table.to_csv(index=False))
+    assert run("predict model data.csv --json").json["r2"] > 0.9
+
+
 def test_row_numbers_draw_a_warning(run):
     data = TRAIN.to_csv(index_label="id")
     assert "column 'id' counts the rows" in run("train data.csv model", data_csv=data).err
