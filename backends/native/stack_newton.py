@@ -17,7 +17,7 @@ from .costs import STACK_LEAST_STEP, STACK_LINE_STEPS, STACK_LINE_TOL, STACK_NEW
 
 def solve_by_newton(stack: DualStack, members: range, limits: StackLimits) -> None:
     """Solve some members in order. Their parents are among them, or already solved."""
-    each = len(stack.target) // len(stack.matrices)
+    each = len(stack.target) // stack.matrix_count
     hessian = None
     for at in members:
         if hessian is None or at % each == 0:

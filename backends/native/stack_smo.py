@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from svmqp.backend import DualStack, StackLimits
-from svmqp.backend.compiled import NO_ROW_SOURCE, WIDTH, add_products, compiled, inlined
+from svmqp.backend.compiled import WIDTH, add_products, compiled, hessian_row, inlined
 
 from .costs import (
     STACK_CROWDED,
@@ -17,12 +17,12 @@ from .costs import (
     STACK_NEAR,
     STACK_PROGRESS,
     STACK_ROWS,
-    STACK_SCALED_SHARE,
     STACK_SETTLED,
     STEP_CALL,
     STEP_ROW,
 )
 from .smo import take_steps
+from .stack_starts import follow, meet_constraints
 
 _ROUNDING = 1e-15
 _BISECTIONS = 16
@@ -30,98 +30,54 @@ _BISECTIONS = 16
 
 def solve_by_smo(stack: DualStack, members: range, limits: StackLimits) -> None:
     """Solve some members in order. Their parents are among them, or already solved."""
-    _solve_members(stack[:-1], members.start, members.stop, tuple(limits), NO_ROW_SOURCE)
+    _solve_members(tuple(stack.matrices), stack[1:], members.start, members.stop, tuple(limits))
 
 
 @compiled
-def _solve_members(stack: Any, first: int, stop: int, limits: Any, no_source: Any) -> None:
-    grams, target, lower, upper, curvature, group, totals, parent, tol = stack[:9]
-    alpha, values, levels, steps = stack[9:]
+def _solve_members(grams: Any, stack: Any, first: int, stop: int, limits: Any) -> None:
+    target, lower, upper, curvature, group, totals, parent, tol = stack[:8]
+    alpha, values, levels, steps = stack[8:]
     for at in range(first, stop):
         if tol[at] == np.inf:
             continue
-        gram = grams[at // (len(target) // len(grams))]
+        line = at // (len(target) // len(grams[0]))
+        gram = (grams[0][line], grams[1][line], grams[2][line]), grams[3][line]
         dual = target[at], lower[at], upper[at], curvature[at], group[at]
         known, own, earlier = np.zeros(target.shape[1]), alpha[at], parent[at]
         values[at] = 0.0
         if earlier >= 0:
-            scale = _follow(dual, lower[earlier], upper[earlier], alpha[earlier], own)
+            scale = follow(dual, lower[earlier], upper[earlier], alpha[earlier], own)
             for k in range(len(own)):
                 known[k] = scale * alpha[earlier, k]
-            for k in range(len(gram)):
+            for k in range(values.shape[1]):
                 values[at, k] = scale * values[earlier, k]
-        _make_feasible(dual, totals[at], own)
+        meet_constraints(dual, totals[at], own)
         _update_values(gram, known, own, values[at])
-        steps[at] += _solve(gram, dual, own, values[at], levels[at], tol[at], limits, no_source)
-
-
-@inlined
-def _follow(dual: Any, old_lower: Any, old_upper: Any, old: Any, alpha: Any) -> float:
-    """Start from another member's multipliers, and return the factor that they were scaled by.
-
-    If many are on a bound, those follow the bound, and the others keep their proportion.
-    """
-    _, lower, upper, _, _ = dual
-    support, bounded, before, after = 0, 0, 0.0, 0.0
-    for k in range(len(old)):
-        if old[k] != 0 and lower[k] < upper[k]:
-            support += 1
-            if old[k] == old_upper[k] or old[k] == old_lower[k]:
-                bounded += 1
-                before, after = before + abs(old[k]), after + upper[k] - lower[k]
-    follows = bounded > STACK_SCALED_SHARE * support
-    scale = after / before if follows else 1.0
-    for k in range(len(old)):
-        alpha[k] = scale * old[k]
-        if follows and old[k] > 0 and old[k] == old_upper[k]:
-            alpha[k] = upper[k]
-        elif follows and old[k] < 0 and old[k] == old_lower[k]:
-            alpha[k] = lower[k]
-    return scale
-
-
-@inlined
-def _make_feasible(dual: Any, totals: Any, alpha: Any) -> None:
-    """Clip to the bounds, and then meet each equality, with free rows before any others."""
-    _, lower, upper, _, group = dual
-    missing, mass = totals.copy(), 0.0
-    for k in range(len(alpha)):
-        alpha[k] = min(max(alpha[k], lower[k]), upper[k])
-        mass += abs(alpha[k])
-        if len(totals):
-            missing[group[k]] -= alpha[k]
-    for free_only in (True, False):
-        for k in range(len(alpha) if len(totals) else 0):
-            is_free = lower[k] < alpha[k] < upper[k]
-            if abs(missing[group[k]]) > _ROUNDING * mass and (is_free or not free_only):
-                moved = min(max(alpha[k] + missing[group[k]], lower[k]), upper[k])
-                missing[group[k]] -= moved - alpha[k]
-                mass += abs(moved) - abs(alpha[k])
-                alpha[k] = moved
+        steps[at] += _solve(gram, dual, own, values[at], levels[at], tol[at], limits)
 
 
 @compiled
 def _update_values(gram: Any, known: Any, alpha: Any, values: Any) -> None:
     """Bring the ``values`` of the ``known`` multipliers up to ``alpha``."""
     side = len(values)
-    changes = np.zeros((1, 1, side))
+    changes = np.zeros((1, side))
     for start in range(0, len(alpha), side):
         for k in range(start, start + side):
             if abs(alpha[k] - known[k]) > _ROUNDING * abs(alpha[k]):
-                changes[0, 0, k - start] += alpha[k] - known[k]
+                changes[0, k - start] += alpha[k] - known[k]
                 known[k] = alpha[k]
-    add_products(gram.reshape(1, side, side), changes, values.reshape(1, 1, side))
+    add_products(gram[0], gram[1], changes, values[None, :])
 
 
 @compiled
 def _solve(
-    gram: Any, dual: Any, alpha: Any, values: Any, levels: Any, tol: float, limits: Any, source: Any
+    gram: Any, dual: Any, alpha: Any, values: Any, levels: Any, tol: float, limits: Any
 ) -> int:
     """Step on one working set after another until the gap is within ``tol``; count the steps."""
     max_iter, seconds, spare = limits
     gradient, scores, known = np.empty(len(alpha)), np.empty(len(alpha)), alpha.copy()
     rows, room, steps = np.empty(len(alpha), np.intp), np.empty(0), 0
-    is_plain = len(alpha) == len(gram)  # Then the Hessian is the Gram matrix as it stands.
+    is_plain = len(alpha) == len(values)  # Then the Hessian is the Gram matrix as it stands.
     for curvature in dual[3]:
         is_plain &= curvature == 0
     while True:
@@ -143,11 +99,10 @@ def _solve(
         if on_all:
             for k in range(size):
                 rows[k] = k
-            hessian = gram.ravel()
+            part = gram
         else:
-            hessian = room = room if len(room) >= size * size else np.empty(size * size)
-            _gather(gram, dual[3], rows[:count], size, hessian)
-        part = hessian, np.arange(size + 1), source
+            room = room if len(room) >= size * size else np.empty(size * size)
+            part = (room, np.arange(size + 1), gram[0][2]), _gather(gram, dual, rows[:count], room)
         taken = _step(part, dual, rows[:count], alpha, gradient, len(levels), goal, allowed)
         if not taken:
             return steps
@@ -248,22 +203,27 @@ def _count_from(scores: Any, least: float) -> int:
 
 
 @inlined
-def _gather(gram: Any, curvature: Any, rows: Any, size: int, hessian: Any) -> None:
-    """The Hessian of some rows, padded with zeros to ``size`` columns."""
+def _gather(gram: Any, dual: Any, rows: Any, hessian: Any) -> Any:
+    """Write the Hessian of some rows, padded with zeros to whole lanes; return its diagonal."""
+    size, curvature = -(-len(rows) // WIDTH) * WIDTH, dual[3]
+    diagonal = np.zeros(size)
     points = np.empty(len(rows), np.uint32)  # Unsigned, so that indexing needs no sign check.
     for i in range(len(rows)):
-        points[i] = rows[i] % len(gram)
+        points[i] = rows[i] % len(gram[1])
     for i in range(len(rows)):
-        line, out = gram[points[i]], hessian[i * size : (i + 1) * size]
+        line = gram[0][0][hessian_row(gram[0], gram[1], rows[i] % len(gram[1])) :]
+        out = hessian[i * size : (i + 1) * size]
         for j in range(len(rows)):
             out[j] = line[points[j]]
-        out[len(rows) :] = 0.0
-        out[i] += curvature[rows[i]]
+        for j in range(len(rows), size):
+            out[j] = 0.0
+        diagonal[i] = out[i] = out[i] + curvature[rows[i]]
+    return diagonal
 
 
 @inlined
 def _step(
-    hessian: Any,
+    part: Any,
     dual: Any,
     rows: Any,
     alpha: Any,
@@ -274,12 +234,12 @@ def _step(
 ) -> int:
     """Take SMO steps on some rows, and update their multipliers and gradient."""
     _, lower, upper, _, group = dual
-    size = len(hessian[1]) - 1
-    part, label = np.zeros((5, size)), np.full(size, -1, np.intp)
-    diagonal, low, high, slopes, own = part[0], part[1], part[2], part[3], part[4]
+    (hessian, diagonal), size = part, len(part[1])
+    lines, label = np.zeros((4, size)), np.full(size, -1, np.intp)
+    low, high, slopes, own = lines[0], lines[1], lines[2], lines[3]
     for i, k in enumerate(rows):
-        diagonal[i], low[i], high[i] = hessian[0][i * size + i], lower[k], upper[k]
-        slopes[i], own[i], label[i] = gradient[k], alpha[k], group[k]
+        low[i], high[i], label[i] = lower[k], upper[k], group[k]
+        slopes[i], own[i] = gradient[k], alpha[k]
     levels = np.zeros(equalities + 1)
     taken, _ = take_steps(hessian, diagonal, low, high, label, slopes, own, levels, goal, most)
     for i, k in enumerate(rows):

@@ -1,11 +1,10 @@
-"""The scikit-learn estimators: their overhead, multiclass, a grid search and tiny data."""
+"""The scikit-learn estimators: their overhead, many classes, and scikit-learn's own search."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from sklearn.datasets import load_iris
 from sklearn.model_selection import GridSearchCV
 
 from benchmarks.contenders import check_onedal, estimator_for, judge_of, our_estimator, ours
@@ -50,9 +49,6 @@ def _drop_in_races(bench: Bench) -> Iterator[Race]:
     name, X, y = bench.data.public("spambase", standardised=True)
     case = f"5 × 5 `GridSearchCV` with 3 folds: {name}"
     yield _race(bench, case, _grid_search, Task(X, y, kernel="rbf"), 2, "LIBSVM")
-    X, y = load_iris(return_X_y=True)
-    task = Task(X, y, kernel="rbf", gamma=0.0625)
-    yield _race(bench, "fit iris (150 × 4), 3 classes", _fit, task, 1 / 3, "LIBSVM")
 
 
 def _race(

@@ -15,14 +15,13 @@ from svmqp.kernels.compiled.lanes import (
     summing,
     where_greater,
 )
-from svmqp.kernels.compiled.row_source import NO_ROW_SOURCE, compute_row
+from svmqp.kernels.compiled.row_source import NO_ROW_SOURCE, hessian_row
 from svmqp.kernels.compiled.stack_loops import add_products
 from svmqp.numerics.arrays import Floats
 from svmqp.numerics.limits import require_memory
 from svmqp.rows.form import WHOLE_QP_ADVICE, RowForm
 
 __all__ = [
-    "NO_ROW_SOURCE",
     "WIDTH",
     "add_products",
     "compiled",
@@ -55,15 +54,3 @@ def hessian_rows(form: RowForm) -> tuple[Any, Floats]:
         values, slots = np.empty((size, size)), np.append(np.full(size, -1), 0)
         diagonal = np.square(form.kernels[0].row_lengths()) + form.curvature
     return (values.ravel(), slots, source), diagonal
-
-
-@inlined
-def hessian_row(hessian: Any, diagonal: Any, i: int) -> Any:
-    """Where row i starts in the values, which it is first computed into if it is new."""
-    values, slots, source = hessian
-    size = len(diagonal)
-    if slots[i] < 0:  # The last slot counts the stored rows.
-        slots[i], slots[size] = slots[size], slots[size] + 1
-        compute_row(source, i, values, slots[i] * size)
-        values[slots[i] * size + i] = diagonal[i]
-    return slots[i] * size

@@ -30,6 +30,7 @@ PATH_CHAINS = 2
 
 _LINES_PER_MEMBER = 16  # Arrays as long as a member's rows, in the stack and its certificate.
 _ENTRIES_PER_CALL = 4e6  # Of members' Gram matrices: a few milliseconds of steps.
+_LONGEST_MEMBER = 2.0  # Ctrl-C waits for a member in a stack, but not for an ordinary solve.
 _SPARE_WORK = 4.0  # Seconds times entries: a batch of tiny members is solved to full precision.
 _SOLVE_CALLS, _BLOCK_CALLS = 3e-3, 7e-5  # The Python around an ordinary solve, and around a block.
 _STORE_ENTRY, _GATHER_ENTRY, _STEPS_ENTRY = 1e-9, 4e-10, 1e-7
@@ -39,6 +40,7 @@ _BREAK_EVEN_SIDE, _DEAR_VALUE = 2000, 100
 # SMO crawls on a Gram matrix of low rank, unless the classes are nearly separable. It is tried
 # with up to this many rows a feature, or for classes this many rows in all.
 _ROWS_PER_FEATURE, _SEPARABLE_ROWS = 3, 1200
+_FEW_MEMBERS, _USED_ROWS = 6, 0.4  # So many members use about this share of their matrix's rows.
 _PASSES, _PASS_ENTRY = 25, 1.5e-9  # Coordinate descent on wide data.
 _NEWTON_STEPS, _INTERIOR_FLOPS = 10, 30
 
@@ -60,7 +62,7 @@ def members_per_call(stack: DualStack) -> int:
     """How many members a backend is given at a time."""
     if stack.are_features:  # They share factorisations, which fill the cores by themselves.
         return len(stack.tol)
-    return max(1, int(_ENTRIES_PER_CALL / stack.matrices[0].size))
+    return max(1, int(_ENTRIES_PER_CALL / stack.values.shape[1] ** 2))
 
 
 def stack_route(batch: Batch, family: DualFamily, options: Options, side: int) -> Route | None:
@@ -90,7 +92,8 @@ def _limits(side: int, rank: int | None, members: int, options: Options) -> Stac
     """``rank`` is that of a linear model, whose ordinary solve is not slowed down by a large C."""
     ordinary = _STEPS_ENTRY * side**2 if rank is None else _INTERIOR_FLOPS * FLOP * side * rank**2
     max_iter = int(options.max_iter or sys.maxsize)
-    return StackLimits(max_iter, _SOLVE_CALLS + ordinary, _SPARE_WORK / (members * side**2))
+    seconds = min(_SOLVE_CALLS + ordinary, _LONGEST_MEMBER)
+    return StackLimits(max_iter, seconds, _SPARE_WORK / (members * side**2))
 
 
 def _suits_newton(batch: Batch, family: DualFamily, side: int) -> bool:
@@ -124,9 +127,17 @@ def _value_seconds(batch: Batch) -> float:
     return batch.matrix.cost * KERNEL_OPERATION
 
 
+def single_rows_pay(batch: Batch) -> bool:
+    """Whether to compute only the rows that are used. One thread must then do a whole subset."""
+    members = batch.variants * len(batch.families)
+    is_alone = members == 1 or len(batch.sizes) > 1
+    return is_alone and members <= _FEW_MEMBERS and batch.matrix.cost <= _DEAR_VALUE
+
+
 def whole_matrix_pays(batch: Batch, sides: list[int]) -> bool:
     """Whether to gather the Gram matrices of these sides from that of all the points."""
     whole, parts = len(batch.points) ** 2, sum(side * side for side in sides)
-    direct = parts * _value_seconds(batch) + len(sides) * _BLOCK_CALLS
+    used = _USED_ROWS if single_rows_pay(batch) else 1.0
+    direct = used * parts * _value_seconds(batch) + len(sides) * _BLOCK_CALLS
     gathered = whole * (_value_seconds(batch) + _STORE_ENTRY) + parts * _GATHER_ENTRY
     return 8 * whole <= CACHE_BYTES and gathered < direct

@@ -9,7 +9,7 @@ import numpy as np
 from svmqp.batch import costs
 from svmqp.batch.stacks import allows_stacks, call_backend, new_stack, stacked_solution
 from svmqp.errors import InputError
-from svmqp.formulations.stack import DualStack
+from svmqp.formulations.stack import DualStack, Grams
 from svmqp.kernels.matrices import GramCache
 from svmqp.modelling.problem import Problem
 from svmqp.modelling.streamed import StreamedProblem
@@ -19,7 +19,7 @@ from svmqp.presolve.chain import Presolved
 from svmqp.presolve.kernels import with_shared_kernels
 from svmqp.presolve.standard import presolve
 from svmqp.proof.certificate import Proof, Values, certify
-from svmqp.proof.stack import stack_products
+from svmqp.proof.stack import gram_products
 from svmqp.rows.form import Point, RowForm
 from svmqp.solving.backend import Backend
 from svmqp.solving.options import Options
@@ -102,7 +102,7 @@ def _solve_as_stack(
     build, solve = (built - began) / len(order), (time.perf_counter() - built) / len(order)
     timings = Timings(build, 0.0, solve, build + solve)
 
-    solutions, products = {}, stack_products(stack, stack.alpha[None])[0, :, : len(scale)] * scale
+    solutions, products = {}, gram_products(stack, stack.alpha[None])[0, :, : len(scale)] * scale
     for member, at in enumerate(order.tolist()):
         alpha = stack.alpha[member, : len(scale)] / scale
         proof = _certify(presolved[at], alpha, stack.levels[member], products[member])
@@ -143,7 +143,7 @@ def _stack_of(forms: Sequence[RowForm], scale: Floats) -> DualStack:
     first, size, side = forms[0], len(scale), costs.padded(len(scale))
     rows = np.arange(side) % size  # The padding cannot move, so any rows will do.
     hessian = first.take(rows).with_rows_scaled(1 / scale[rows]).dual_hessian()
-    stack = new_stack(hessian[None], len(forms), side, first.equalities)
+    stack = new_stack(Grams.stored(hessian[None]), len(forms), side, first.equalities)
     for at, form in enumerate(forms):
         ends = form.lower * scale, form.upper * scale
         stack.lower[at, :size], stack.upper[at, :size] = np.minimum(*ends), np.maximum(*ends)

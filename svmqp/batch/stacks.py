@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from svmqp.batch import costs
-from svmqp.formulations.stack import DualStack, StackLimits
+from svmqp.formulations.stack import DualStack, Grams, StackLimits
 from svmqp.modelling.fitted import Predictor
 from svmqp.numerics.arrays import Floats
 from svmqp.numerics.threads import run_in_slices
@@ -32,7 +32,8 @@ def allows_stacks(options: Options) -> bool:
 
 
 def new_stack(matrices: Any, members: int, rows: int, equalities: int) -> DualStack:
-    """A stack of zeros, on an array of Gram matrices or a list of features."""
+    """A stack of zeros, on ``Grams`` or a list of features."""
+    side = matrices.diagonals.shape[1] if isinstance(matrices, Grams) else matrices[0].shape[0]
     target, lower, upper, curvature, alpha = np.zeros((5, members, rows))
     totals, levels = np.zeros((2, members, equalities))
     parent, steps = np.zeros((2, members), np.intp)
@@ -47,10 +48,9 @@ def new_stack(matrices: Any, members: int, rows: int, equalities: int) -> DualSt
         parent,
         np.zeros(members),
         alpha,
-        np.zeros((members, matrices[0].shape[0])),
+        np.zeros((members, side)),
         levels,
         steps,
-        are_features=isinstance(matrices, list),
     )
 
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,8 +13,8 @@ from svmqp.batch.duals import DualFamily, Rows
 from svmqp.batch.members import Batch, Fits, Member, Subset
 from svmqp.batch.separate import points_of
 from svmqp.batch.stacks import call_backend, new_stack, stacked_solution
-from svmqp.formulations.stack import DualStack, StackLimits
-from svmqp.numerics.arrays import Floats, Matrix, is_dense, typical
+from svmqp.formulations.stack import DualStack, Grams, StackLimits
+from svmqp.numerics.arrays import Floats, Indices, Matrix, is_dense, typical
 from svmqp.proof.certificate import Certificate
 from svmqp.proof.stack import StackProof, StackUnits, certify_stack
 from svmqp.solving.options import Options
@@ -38,6 +39,7 @@ class JointSolver:
         self._options, self._kind, self._as_features = options, families[0], as_features
         self._shape = len(subsets), batch.variants, len(families)
         self._side = costs.padded(max(len(subset.rows) for subset in subsets))
+        self._sources: list[Any] = []
         self._stack, self._units = self._formulate()
 
     def solve(self, limits: StackLimits) -> list[tuple[Fits, list[Member]]]:
@@ -82,25 +84,36 @@ class JointSolver:
         slope = _median_weight(weights) * [float(family.C) for family in self._families]
         return stack, StackUnits(residual.ravel(), slope.ravel(), shift.ravel())
 
-    def _grams(self) -> Floats:
+    def _grams(self) -> Grams:
         from svmqp.kernels.compiled.stack_loops import gather_blocks
 
-        batch, count = self._batch, len(self._subsets)
-        grams, points = (
-            np.empty((count, self._side, self._side)),
-            np.empty((count, self._side), np.intp),
-        )
+        batch, count, side = self._batch, len(self._subsets), self._side
+        matrices, points = np.empty((count, side, side)), np.empty((count, side), np.intp)
         for subset, own in zip(self._subsets, points, strict=True):
             own[:] = subset.rows[0]  # The padding has no weight, so any point will do.
             own[: len(subset.rows)] = subset.rows
         if batch.gram is not None:
-            gather_blocks(batch.gram, points.astype(np.uint32), grams)
+            gather_blocks(batch.gram, points.astype(np.uint32), matrices)
+        elif sources := self._row_sources(points):
+            slots = np.full((count, side + 1), -1)
+            slots[:, side] = 0
+            diagonals = batch.matrix.diagonal[points]
+            return Grams(matrices.reshape(count, -1), slots, np.array(sources), diagonals)
         else:
-            for own, gram in zip(points, grams, strict=True):
-                batch.matrix.block(own, out=gram)
+            for own, matrix in zip(points, matrices, strict=True):
+                batch.matrix.block(own, out=matrix)
         if self._kind.intercept == "penalized":  # It is the weight of a constant feature.
-            grams += 1.0
-        return grams
+            matrices += 1.0
+        return Grams.stored(matrices)
+
+    def _row_sources(self, points: Indices) -> list[Any]:
+        """What computes single rows of each Gram matrix; nothing if whole ones are better."""
+        if self._kind.intercept != "penalized" and costs.single_rows_pay(self._batch):
+            ones = np.ones(self._side)
+            sources = [self._batch.matrix.row_source(own, ones) for own in points]
+            # They own the memory that their tables point to, and so must outlive the stack.
+            self._sources = [] if any(source is None for source in sources) else sources
+        return self._sources
 
     def _features(self) -> list[Matrix]:
         has_constant = self._kind.intercept == "penalized"
@@ -134,7 +147,7 @@ class JointSolver:
     def _run_backend(self, limits: StackLimits) -> None:
         subsets, _, families = self._shape
         members, backend = len(self._stack.tol), self._options.backend
-        if subsets > 1:  # Then the other cores have stacks of their own.
+        if subsets > 1 or self._sources:  # Then the other cores have stacks of their own.
             call_backend(backend, self._stack, [range(members)], limits)
             return
         runs = [range(start, start + families) for start in range(0, members, families)]

@@ -11,14 +11,12 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from svmqp.batch.members import Family, without_data
-from svmqp.batch.separate import run_from
 from svmqp.batch.single import solve_single
 from svmqp.errors import AccuracyWarning
 from svmqp.estimators.saving import model_of
 from svmqp.files.atomic import FilePath
 from svmqp.kernels.definitions import Kernel, Linear
 from svmqp.modelling.leaves import Points
-from svmqp.modelling.problem import Problem
 from svmqp.modelling.targets import row_weights
 from svmqp.modelling.voting import Strategy
 from svmqp.multiclass.solve import (
@@ -160,10 +158,6 @@ class CertifiedEstimator(BaseEstimator):  # type: ignore[misc]
             max_iter=self._iteration_limit(),
             verbose=bool(self.verbose),
         )
-
-    def _solve(self, problem: Problem, model: int = 0) -> Solution:
-        usable = self.warm_start and model < len(self._starts)
-        return run_from(problem, self._options(), self._starts[model] if usable else None)
 
     def _solve_single(self, family: Family, points: Points, y: Any, sample_weight: Any) -> Solution:
         return solve_single(

@@ -9,10 +9,12 @@ import numpy as np
 from sklearn.utils import ClassifierTags, RegressorTags
 from sklearn.utils.metaestimators import available_if
 
+from svmqp.batch.separate import run_from
 from svmqp.errors import InputError
 from svmqp.estimators.base import CertifiedEstimator, as_points
 from svmqp.estimators.streamed import ScoredInBlocks
 from svmqp.kernels.definitions import Kernel, Precomputed
+from svmqp.kernels.matrices import GramCache
 from svmqp.modelling.blockwise import blockwise
 from svmqp.modelling.fitted import Predictor
 from svmqp.modelling.problem import Problem
@@ -48,6 +50,7 @@ class CustomSVM(ScoredInBlocks, CertifiedEstimator):
 
     build: Callable[..., Problem]
     task: str
+    _cache: GramCache | None = None  # A search lends its kernel values for one fit.
 
     def __init__(
         self,
@@ -112,6 +115,7 @@ class CustomSVM(ScoredInBlocks, CertifiedEstimator):
             data["sample_weight"] = row_weights(sample_weight, matrix.shape[0])
         arguments = {**self._given, **data}
         solutions, self._predictors = [], []
+        cache, self._cache = self._cache or GramCache(len(targets)), None
         for model, target in enumerate(targets):
             problem = self.build(matrix, *target, **arguments)
             if not isinstance(problem, Problem) or not problem.functions:
@@ -120,7 +124,7 @@ class CustomSVM(ScoredInBlocks, CertifiedEstimator):
                 raise InputError(
                     "CustomSVM needs a first Function with one value a row, not outputs="
                 )
-            solutions.append(self._solve(problem, model))
+            solutions.append(run_from(problem, self._options(), self._start(model), cache))
             self._predictors.append(_predictor(problem, solutions[-1]))
         if self.task == "outliers":
             self.offset_ = -float(self._predictors[0].function.b)
@@ -152,6 +156,9 @@ class CustomSVM(ScoredInBlocks, CertifiedEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy for classification, and R² for regression."""
         return super().score(X, y, sample_weight)
+
+    def _start(self, model: int) -> Solution | None:
+        return self._starts[model] if self.warm_start and model < len(self._starts) else None
 
     def _values(self, X: Any) -> Floats:
         points = as_points(self._unlabelled_data(X, reset=False))

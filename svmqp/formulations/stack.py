@@ -2,10 +2,31 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from svmqp.numerics.arrays import Floats, Indices
 
 STACK_ALIGNMENT = 32
 """The side of every Gram matrix in a stack is a multiple of this."""
+
+
+class Grams(NamedTuple):
+    """Gram matrices, a line each, whose rows ``hessian_row`` computes when they are first used.
+
+    A line of the first three arrays is its ``hessian``, and one of the last its ``diagonal``.
+    """
+
+    values: Floats
+    slots: Indices
+    sources: Indices
+    diagonals: Floats
+
+    @classmethod
+    def stored(cls, matrices: Floats) -> "Grams":
+        """Matrices that are known whole, which several threads may therefore share."""
+        count, side, _ = matrices.shape
+        slots, sources = np.tile(np.arange(side + 1), (count, 1)), np.zeros((count, 0), np.int64)
+        return cls(matrices.reshape(count, -1), slots, sources, matrices.diagonal(0, 1, 2).copy())
 
 
 class DualStack(NamedTuple):
@@ -16,15 +37,15 @@ class DualStack(NamedTuple):
     the first has a line for each member, and the last four are for the backend to fill.
 
     Attributes:
-        matrices: The Gram matrices, as one array. Members come in equal runs, one for each.
+        matrices: ``Grams``, or a list of dense or sparse features Z, with K = ZZᵀ. With features
+            there are no equalities, and a row that can move has curvature and bounds of 0 and ±∞.
+            Members come in equal runs, one for each matrix.
         parent: An earlier member whose answer is a good start, or −1 to start from ``alpha``.
         tol: The relative duality gap to reach. A member with an infinite one is left alone.
         alpha: The multipliers. As a start they need not be feasible.
         values: ``Kα`` at each point.
         levels: The multiplier of each equality.
         steps: The iterations so far.
-        are_features: ``matrices`` is a list of dense or sparse features Z, with K = ZZᵀ. There are
-            then no equalities, and a row that can move has curvature, and bounds of 0 and ±∞.
     """
 
     matrices: Any
@@ -40,7 +61,16 @@ class DualStack(NamedTuple):
     values: Floats
     levels: Floats
     steps: Indices
-    are_features: bool
+
+    @property
+    def are_features(self) -> bool:
+        """Whether ``matrices`` is a list of features."""
+        return not isinstance(self.matrices, Grams)
+
+    @property
+    def matrix_count(self) -> int:
+        """The number of matrices."""
+        return len(self.matrices if self.are_features else self.matrices.values)
 
 
 class StackLimits(NamedTuple):

@@ -41,12 +41,12 @@ class StackProof(NamedTuple):
 def certify_stack(stack: DualStack, units: StackUnits) -> StackProof:
     """Judge each member's ``alpha`` and ``levels``, by our own product with its Gram matrix."""
     alpha, levels = stack.alpha, stack.levels
-    count, side = len(stack.matrices), stack.values.shape[1]
+    count, side = stack.matrix_count, stack.values.shape[1]
     by_point = len(alpha), -1, side
     with np.errstate(all="ignore"):
         coefficients = alpha.reshape(by_point).sum(axis=1)
         by_gram = coefficients.reshape(count, -1, side)
-        values = stack_products(stack, by_gram).reshape(-1, side)
+        values = gram_products(stack, by_gram).reshape(-1, side)
         residual = (stack.target.reshape(by_point) - values[:, None]).reshape(alpha.shape)
         imbalance, mass = -stack.totals, np.abs(alpha).sum(axis=1)
         for group in range(levels.shape[1]):
@@ -81,14 +81,14 @@ def certify_stack(stack: DualStack, units: StackUnits) -> StackProof:
         return StackProof(coefficients, values, objective, bound, gap, whole / size)
 
 
-def stack_products(stack: DualStack, coefficients: Floats) -> Floats:
+def gram_products(stack: DualStack, coefficients: Floats) -> Floats:
     """Each Gram matrix times its lines of coefficients."""
     if stack.are_features:
         pairs = zip(stack.matrices, coefficients, strict=True)
         return np.array([inner_products(inner_products(own, Z.T), Z) for Z, own in pairs])
-    from svmqp.kernels.compiled.stack_loops import add_products
+    from svmqp.kernels.compiled.stack_loops import stack_products
 
-    add_products(stack.matrices, coefficients, values := np.zeros(coefficients.shape))
+    stack_products(tuple(stack.matrices), coefficients, values := np.zeros(coefficients.shape))
     return values
 
 
@@ -117,8 +117,10 @@ def _kernel_sizes(stack: DualStack) -> tuple[Floats, Floats]:
     if stack.are_features:  # No equality could take up a constant.
         diagonal = np.array([row_squares(features) for features in matrices])
         return diagonal, diagonal.mean(axis=1)
-    diagonal, beside = matrices.diagonal(0, 1, 2), matrices.diagonal(1, 1, 2)
-    return diagonal, (diagonal[:, 1:] - beside).mean(axis=1)
+    # Half the squared distances from a point whose row is known.
+    diagonal, point = matrices.diagonals, (matrices.slots[:, :-1] == 0).argmax(axis=1)
+    own, row = diagonal[np.arange(len(point)), point], matrices.values[:, : diagonal.shape[1]]
+    return diagonal, 0.5 * own + (0.5 * diagonal - row).mean(axis=1)
 
 
 def _sums(left: Floats, right: np.ndarray) -> Floats:

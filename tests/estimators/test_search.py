@@ -9,7 +9,7 @@ import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import model_selection, svm
 from sklearn.base import clone
-from sklearn.datasets import make_blobs
+from sklearn.datasets import make_blobs, make_classification
 from sklearn.exceptions import FitFailedWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, make_scorer
@@ -21,6 +21,7 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 import svmqp as sq
 from svmqp import estimators
 from svmqp.estimators import SVC, SVR, CustomSVM, GridSearchCV, LinearSVC, NuSVC, OneClassSVM
+from svmqp.estimators.search import folds, scheduling
 
 X, LABELS = make_blobs(90, 4, centers=3, cluster_std=1.0, center_box=(-1, 1), random_state=0)
 TWO, VALUES = np.where(LABELS == 1, "yes", "no"), np.sin(X).sum(axis=1)
@@ -188,3 +189,55 @@ def test_joblib_backends(backend, request):
         alone = GridSearchCV(model, each, cv=2).fit(X, TWO)
         with joblib.parallel_config(backend):
             assert_same_results(GridSearchCV(model, each, cv=2, n_jobs=2).fit(X, TWO), alone, 0)
+
+
+@pytest.fixture
+def batches(monkeypatch):
+    """The tolerance and the folds of each batch, with real fits forbidden."""
+    seen, solve = [], folds.FoldModels.solve
+
+    def recording(self, options, gram, **rest):
+        seen.append((options.tol, gram is not None, self._shape[:2]))
+        solve(self, options, gram, **rest)
+
+    monkeypatch.setattr(folds.FoldModels, "solve", recording)
+    monkeypatch.setattr(scheduling, "score_by_fitting", None)
+    return seen
+
+
+def test_a_large_grid_is_rough_only_away_from_the_best(batches):
+    data, y = make_classification(2000, 8, random_state=0)
+    grid = {"C": [0.01, 0.1, 1, 10], "gamma": [0.001, 0.1]}
+    ours = GridSearchCV(SVC(), grid, cv=2).fit(data, y)
+    theirs = model_selection.GridSearchCV(svm.SVC(), grid, cv=2).fit(data, y)
+    means = [each.cv_results_["mean_test_score"] for each in (ours, theirs)]
+    assert_allclose(*means, atol=0.005)
+    assert ours.best_score_ == cross_val_score(SVC(**ours.best_params_), data, y, cv=2).mean()
+    assert batches[:2] == [(1e-3, False, (2, 4))] * 2
+    assert {tol for tol, *_ in batches[2:]} == {1e-6}
+
+
+@pytest.mark.parametrize("y", [TWO, LABELS])
+def test_wide_data_shares_its_distances(y, batches):
+    wide = 1e3 + np.hstack([X, 0.1 * np.random.default_rng(0).normal(size=(90, 200))])
+    both(SVC(), {"C": [1, 10], "gamma": [0.1, 1e4]}, wide, y, scoring="f1_macro")
+    assert sorted(is_shared for _, is_shared, _ in batches) == [False, True]
+
+
+def test_leave_one_out_with_the_default_gamma_takes_few_batches(batches):
+    data, y = make_classification(300, 20, random_state=0)
+    ours = GridSearchCV(SVC(), {"C": [1]}, cv=LeaveOneOut()).fit(data, y)
+    assert ours.best_score_ == cross_val_score(svm.SVC(), data, y, cv=LeaveOneOut()).mean()
+    assert len(batches) < 20
+
+
+def test_nothing_is_shared_beyond_the_working_memory(monkeypatch):
+    monkeypatch.setattr(folds.FoldModels, "solve", lambda *_, **__: pytest.fail("a batch ran"))
+    with sklearn.config_context(working_memory=0.1):
+        both(SVC(), GRID, X, TWO)
+
+
+def test_the_best_estimator_is_saved(tmp_path):
+    search = GridSearchCV(SVC(), GRID).fit(X, LABELS)
+    search.save(tmp_path / "model")
+    assert_array_equal(sq.load(tmp_path / "model").predict(X), search.predict(X))

@@ -6,7 +6,9 @@ from sklearn.base import clone
 from sklearn.model_selection._validation import _fit_and_score
 
 from svmqp.estimators.base import CertifiedEstimator
+from svmqp.estimators.custom import CustomSVM
 from svmqp.estimators.search.candidates import Candidate, Results, Search, Split, last_step
+from svmqp.kernels.matrices import GramCache
 from svmqp.solving.solution import Solution
 
 
@@ -16,11 +18,14 @@ def score_by_fitting(
     """Fit the candidates of a path on one split, each from the solution of the one before."""
     results: Results = {}
     starts: Sequence[Solution] = ()
+    cache = GramCache(len(path))
     for candidate in path:
         estimator = clone(candidate.estimator)
         model = last_step(estimator)[1]
         if isinstance(model, CertifiedEstimator):
             model.warm_start, model._starts = True, starts
+        if isinstance(model, CustomSVM):
+            model._cache = cache
         results[candidate.number, number] = _fit_and_score(
             estimator,
             search.X,

@@ -23,6 +23,7 @@ from svmqp.estimators.kernel_machine import variances
 from svmqp.estimators.linear import LinearSVC, LinearSVR
 from svmqp.estimators.one_function import SVR, NuSVR, OneClassSVM
 from svmqp.estimators.search.candidates import Candidate, Results, Search, Split, last_step
+from svmqp.estimators.search.distances import SharedDistances
 from svmqp.estimators.search.folds import FoldModels
 from svmqp.estimators.search.progress import Report
 from svmqp.estimators.search.scoring import Scoring, methods_called
@@ -92,17 +93,25 @@ def score_by_sharing(
     except Exception:  # A user's transformer may raise anything.
         return results
 
+    # Each thread holds a Gram matrix, and either a working set's or the one that it comes from.
+    gram_bytes, threads = 8 * len(data.y) ** 2, thread_count()
+    threads = threads if threads <= len(paths) and 2 * threads * gram_bytes <= search.memory else 1
+    if 2 * gram_bytes > search.memory:
+        return results
+    has_room = (2 * threads + 1) * gram_bytes <= search.memory
+    has_kernels = len(paths) > 1 or (len(splits) > 1 and paths[0][0].model._scales_gamma())
+    distances = SharedDistances() if has_room and has_kernels else None
+
     def score(at: int, _: int) -> None:
         with suppress(SvmqpError, ValueError, TypeError):
-            for found in _score_path(search, paths[at], data, least_tol):
+            for found in _score_path(search, paths[at], data, least_tol, distances):
                 results.update(found)
                 if report is not None:
                     report(found)
 
-    gram_bytes, threads = 8 * len(data.y) ** 2, thread_count()
-    if threads <= len(paths) and threads * gram_bytes <= search.memory:
+    if threads > 1:
         run_in_slices(score, len(paths), 1)
-    elif gram_bytes <= search.memory:  # The cores are better spent on each path's folds.
+    else:  # The cores go to each path's folds.
         for at in range(len(paths)):
             score(at, at + 1)
     return results
@@ -140,7 +149,9 @@ def has_transformers(estimator: Any) -> bool:
     return isinstance(estimator, Pipeline) and len(estimator) > 1
 
 
-def _score_path(search: Search, path: Path, data: _Data, least_tol: float) -> Iterator[Results]:
+def _score_path(
+    search: Search, path: Path, data: _Data, least_tol: float, distances: SharedDistances | None
+) -> Iterator[Results]:
     model, families = clone(path[0].model), [candidate.model._family() for candidate in path]
     if None in families or data.y.ndim != 1 or model._takes_objects(data.X):
         return
@@ -158,6 +169,7 @@ def _score_path(search: Search, path: Path, data: _Data, least_tol: float) -> It
     leaves_one_out = all(len(train) == len(y) - 1 for train, _ in data.splits.values())
     scoring = None
     for kernel, numbers in _kernels(model, points, data, banded=leaves_one_out):
+        gram = distances.gram(kernel, points.matrix) if distances else None
         for some in _slices(numbers, _MEMBER_ROWS // (len(y) * len(path))):
             began = time.perf_counter()
             weights = [_fold_weights(data, number) for number in some]
@@ -166,7 +178,7 @@ def _score_path(search: Search, path: Path, data: _Data, least_tol: float) -> It
             models = FoldModels(model, families, (points, targets, kernel), np.array(weights))
             if not models.suit_stacks(options):
                 return
-            models.solve(options, None, from_first=bool(first))
+            models.solve(options, gram, from_first=bool(first))
             seconds = (time.perf_counter() - began) / (len(some) * len(path))
             scoring = scoring or Scoring(search, model, models.classes, y, data.score_weights)
             yield {

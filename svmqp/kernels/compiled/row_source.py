@@ -11,6 +11,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+from svmqp.kernels.compiled.lanes import inlined
+
 NO_ROW_SOURCE = np.zeros(0, np.int64)
 """A row source of the right type for compiled code that already has every row."""
 
@@ -36,3 +38,15 @@ def _compute_row(_: Any, source: Any, row: Any, out: Any, start: Any) -> Any:
 
 compute_row = intrinsic(_compute_row)
 """``compute_row(source, row, out, start)``: write a row of the block from ``out[start]`` on."""
+
+
+@inlined
+def hessian_row(hessian: Any, diagonal: Any, i: int) -> Any:
+    """Where row i starts in the values, which it is first computed into if it is new."""
+    values, slots, source = hessian
+    size = len(diagonal)
+    if slots[i] < 0:  # The last slot counts the stored rows.
+        slots[i], slots[size] = slots[size], slots[size] + 1
+        compute_row(source, i, values, slots[i] * size)
+        values[slots[i] * size + i] = diagonal[i]
+    return slots[i] * size

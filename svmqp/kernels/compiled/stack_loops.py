@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from svmqp.kernels.compiled.lanes import WIDTH, compiled, load, store
+from svmqp.kernels.compiled.row_source import hessian_row
 
 _COLUMNS = 16 * WIDTH  # So many columns of all the sums stay in cache while the rows go by.
 
@@ -21,26 +22,34 @@ def gather_blocks(values: Any, points: Any, grams: Any) -> None:
 
 
 @compiled
-def add_products(grams: Any, coefficients: Any, sums: Any) -> None:
-    """``sums += coefficients @ grams``, reading each row that has any coefficient only once."""
-    _, lines, side = coefficients.shape
-    rows, factors = np.zeros(side + 3, np.intp), np.zeros((side + 3, lines))
+def stack_products(grams: Any, coefficients: Any, sums: Any) -> None:
+    """``sums += coefficients @ K`` for each of the ``Grams``."""
+    values, slots, sources, diagonals = grams
+    for at in range(len(values)):
+        add_products(
+            (values[at], slots[at], sources[at]), diagonals[at], coefficients[at], sums[at]
+        )
+
+
+@compiled
+def add_products(gram: Any, diagonal: Any, coefficients: Any, sums: Any) -> None:
+    """``sums += coefficients @ gram``, reading each row that has any coefficient only once."""
+    (lines, side), values, count = coefficients.shape, gram[0], 0
+    starts, factors = np.zeros(side + 3, np.intp), np.zeros((side + 3, lines))
+    for row in range(side):
+        is_used = False
+        for line in range(lines):
+            factors[count, line] = coefficients[line, row]
+            is_used |= coefficients[line, row] != 0
+        if is_used:
+            starts[count], count = hessian_row(gram, diagonal, row), count + 1
     columns = side if lines == 1 else _COLUMNS
-    for at in range(len(grams)):
-        gram, out, count = grams[at], sums[at], 0
-        for row in range(side + 3):  # The last three pad the rows to whole fours.
-            is_used = False
-            for line in range(lines):
-                factors[count, line] = coefficients[at, line, row] if row < side else 0.0
-                is_used |= factors[count, line] != 0
-            rows[count] = row * side if row < side else 0
-            count += is_used or row >= side
-        for first in range(0, side, columns):
-            for k in range(0, count - 3, 4):
-                for j in range(first, min(first + columns, side), WIDTH):
-                    a, b = load(gram, rows[k] + j), load(gram, rows[k + 1] + j)
-                    c, d = load(gram, rows[k + 2] + j), load(gram, rows[k + 3] + j)
-                    for line in range(lines):
-                        total = load(out, line * side + j) + a * factors[k, line]
-                        total = total + b * factors[k + 1, line] + c * factors[k + 2, line]
-                        store(out, line * side + j, total + d * factors[k + 3, line])
+    for first in range(0, side, columns):
+        for k in range(0, count, 4):  # Factors of zero pad the last four.
+            for j in range(first, min(first + columns, side), WIDTH):
+                a, b = load(values, starts[k] + j), load(values, starts[k + 1] + j)
+                c, d = load(values, starts[k + 2] + j), load(values, starts[k + 3] + j)
+                for line in range(lines):
+                    total = load(sums, line * side + j) + a * factors[k, line]
+                    total = total + b * factors[k + 1, line] + c * factors[k + 2, line]
+                    store(sums, line * side + j, total + d * factors[k + 3, line])
