@@ -13,6 +13,8 @@ SUITES = (
     "memory",
     "first-call",
     "estimators",
+    "drop-in",
+    "selection",
     "general-qps",
     "runner",
     "regret",
