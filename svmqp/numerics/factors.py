@@ -52,6 +52,9 @@ def cholesky_solver(matrix: Floats, diagonal: Floats) -> Solver:
     """A solver for Newton directions, by ``damped_cholesky``."""
     if len(diagonal) == 0:
         return lambda rhs: rhs
+    if len(diagonal) == 1:  # As for one intercept, where LAPACK would be all overhead.
+        pivot = float(matrix[0, 0] + diagonal[0])
+        return lambda rhs: rhs / (pivot if pivot > 0 else 1.0)
     factor = damped_cholesky(matrix, diagonal)
 
     def solve(rhs: Floats) -> Floats:

@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from enum import StrEnum
@@ -23,6 +22,9 @@ class Stage(StrEnum):
     OBSERVE = "judging iterates"
 
 
+_NO_SECONDS = dict.fromkeys(Stage, 0.0)
+
+
 class Budget:
     """What is left of a solve's limits.
 
@@ -34,7 +36,7 @@ class Budget:
     def __init__(self, time_limit: float | None = None, max_iter: int | None = None) -> None:
         self._time_limit, self._max_iter = time_limit or math.inf, max_iter or math.inf
         self._started = self._switched = time.perf_counter()
-        self._stage, self._seconds = Stage.BUILD, defaultdict[Stage, float](float)
+        self._stage, self._seconds = Stage.BUILD, _NO_SECONDS.copy()
         self.iterations, self._reserved, self._is_stopped = 0, 0.0, False
         self.passes = 0
 
@@ -104,7 +106,7 @@ class Budget:
     def seconds(self) -> Mapping[Stage, float]:
         """The time of each stage so far."""
         self._switch(self._stage)
-        return {stage: self._seconds.get(stage, 0.0) for stage in Stage}
+        return self._seconds.copy()
 
     def _switch(self, stage: Stage) -> Stage:
         now, outer = time.perf_counter(), self._stage

@@ -141,6 +141,8 @@ SAMPLE_TIME = 0.4
 
 # Estimates: python -m benchmarks regret
 
+LEAST_SECONDS_IN_PARTS = 5e-3
+"""No other strategy takes less, so a quicker whole QP is spared the time of estimating them."""
 FLOP = 2e-11
 """One operation inside a dense factorisation or matrix product."""
 KERNEL_OPERATION = 2e-11

@@ -88,7 +88,10 @@ class Plan:
 
 def choose_plan(presolved: Presolved, options: Options, budget: Budget, is_warm: bool) -> Plan:
     """The cheapest plan that the options allow, or a sample's if time is too short for a bound."""
-    plans = candidate_plans(presolved.form, options)
+    shape = Shape.of(presolved.form)
+    plans = _whole_plans(shape, presolved.form, options)
+    if min((plan.estimate for plan in plans), default=math.inf) > costs.LEAST_SECONDS_IN_PARTS:
+        plans = list(candidate_plans(presolved.form, options, shape))
     plan = min(plans, key=lambda plan: (plan.start_up > max(budget.time_left, 0.0), plan.estimate))
     if plan.strategy == Strategy.DECOMPOSITION and budget.is_timed and not is_warm:
         seconds = _first_certificate_seconds(presolved)
@@ -99,9 +102,9 @@ def choose_plan(presolved: Presolved, options: Options, budget: Budget, is_warm:
     return plan
 
 
-def candidate_plans(form: RowForm, options: Options) -> Iterator[Plan]:
+def candidate_plans(form: RowForm, options: Options, shape: Shape | None = None) -> Iterator[Plan]:
     """A plan for each strategy and formulation that can solve the problem under the options."""
-    shape = Shape.of(form)
+    shape = shape or Shape.of(form)
     plans = list(_plans_for(shape, form, options))
     if options.working_set is False or not form.kernels:
         yield from plans
@@ -134,16 +137,24 @@ def _factored_bands(shape: Shape, form: RowForm, options: Options) -> Iterator[P
         yield Plan(Strategy.BAND, formulation, backend.name, rows, estimate=seconds)
 
 
+def _whole_plans(shape: Shape, form: RowForm, options: Options) -> list[Plan]:
+    backend, names = options.backend, _formulations(form, options)
+    return [
+        Plan(Strategy.WHOLE, name, backend.name, estimate=backend.seconds(shape, name))
+        for name in names
+        if options.working_set is not True
+    ]
+
+
 def _plans_for(shape: Shape, form: RowForm, options: Options) -> Iterator[Plan]:
+    yield from _whole_plans(shape, form, options)
+    if options.working_set is False:
+        return
     backend = options.backend
     preferred = backend.capabilities.working_rows
     for formulation in _formulations(form, options):
         estimate = partial(backend.seconds, formulation=formulation)
         plan = partial(Plan, formulation=formulation, backend=backend.name)
-        if options.working_set is not True:
-            yield plan(Strategy.WHOLE, estimate=estimate(shape))
-        if options.working_set is False:
-            continue
         rows = costs.band_rows(shape, preferred)
         if (seconds := costs.band_seconds(shape, rows, estimate)) < math.inf:
             yield plan(Strategy.BAND, rows=rows, estimate=seconds)
