@@ -103,12 +103,15 @@ def _rows_of(function: Callable[[Any], Any], empty: Any, number: int, _: None, b
 
 
 def _on_block(task: Callable[..., Any], number: int, argument: Any, *blocks: Any) -> Any:
-    # Dask's usual sparse blocks are those of the package "sparse".
-    plain = [each.tocsr() if hasattr(each, "to_scipy_sparse") else each for each in blocks]
     try:
-        return task(number, argument, *plain)
+        return task(number, argument, *map(_plain, blocks))
     except InputError as error:
         raise InputError(f"in block {number}: {error}") from None
+
+
+def _plain(block: Any) -> Any:
+    """Dask's usual sparse blocks are those of the package "sparse"."""
+    return block.to_scipy_sparse() if hasattr(block, "to_scipy_sparse") else block
 
 
 def _merged(merge: Callable[[Sequence[Result]], Result], *results: Result | None) -> Result | None:

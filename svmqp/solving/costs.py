@@ -84,6 +84,8 @@ KINKS_PER_UNKNOWN = 1.5
 """The search may always end at this many: fewer cost more Newton steps than they save."""
 SUMMARISED_ROWS_PER_UNKNOWN = 2
 """More rows than this in the quadratic part of their loss are replaced by their QR factor."""
+CURVED_BAND = 0.125
+"""The share of its new rows that a band takes if no loss has a kink."""
 COLD_WIDTH, WARM_WIDTH, NARROWING, NARROWEST = 3.0, 0.1, 0.25, 1e-6
 """The smoothing zone, in typical residuals: at first, its factor each time, and at last."""
 THINNING, LEAST_SAMPLE, SAMPLE_ROWS_PER_UNKNOWN = 8, 500, 25
@@ -118,12 +120,14 @@ BLOCK_ROWS = 1 << 15
 """In memory, a block's vectors stay in cache, and its data nearly."""
 TYPICAL_ROWS = 1000
 """How many rows of a streamed problem set its units."""
-SAMPLE_TOL, STEADIED_TOL = 1e-5, 1e-7
-"""For the problems that only locate the margin."""
+SAMPLE_TOL = 1e-5
+"""The sample only locates the margin."""
+OWN_ERRORS = 4.0
+"""An error within this multiple of the reduced problem's is not the screening's fault."""
 MOST_CUTS = 10
 """Rows are grouped by their side at this many of the latest models."""
-TIED_RESIDUAL, RESOLVED_SUMMARY = 1e-9, 1e-9
-"""In typical residuals; and the least singular value of a summary that is not rounding."""
+TIED_RESIDUAL = 1e-9
+"""Residuals that differ by this share of a typical one may be equal."""
 WIDEST_SUMMARY = 2000
 """Each block sends a dense matrix of this side, 32 MB, for the quadratic part of its losses."""
 SCREENING_IDLE_ROUNDS, ROUNDS_IN_MEMORY = 2, 3

@@ -8,10 +8,10 @@ import numpy as np
 
 from svmqp.errors import InputError
 from svmqp.modelling.streamed import StreamedProblem
-from svmqp.numerics.arrays import Floats, dot
-from svmqp.proof.certificate import Proof
+from svmqp.numerics.arrays import Floats
+from svmqp.proof.certificate import Proof, certify
 from svmqp.proof.fallback import zero_model
-from svmqp.rows.form import Point, RowForm
+from svmqp.rows.form import Point
 from svmqp.solving import costs
 from svmqp.solving.budget import Budget, Stage
 from svmqp.solving.options import Options
@@ -54,19 +54,18 @@ def _sensible(
     if best is not None and best.proof.error <= tol:
         return best
     estimate = blocks.estimate()
+    units = blocks.units.with_more_losses(blocks.sample.form.size)
+
+    def rank(x: Floats) -> tuple[float, float]:
+        certificate = certify(estimate, units, Point(np.zeros(estimate.size), x)).certificate
+        return max(certificate.violation, tol), certificate.objective
+
     with np.errstate(all="ignore"):
-        x = zero_model(estimate).x
-        latest = screening.centre if best is None else best.model.x
-        if latest is not None and _cost(estimate, latest) <= _cost(estimate, x):
-            return best or screening.evaluate(latest)
-    zero = screening.evaluate(x)
-    return zero if best is None or zero.proof.rank < best.proof.rank else best
-
-
-def _cost(form: RowForm, x: Floats) -> float:
-    residual = form.target - form.design.times(x)
-    losses = form.row_value(form.best_multipliers(residual), residual)
-    return 0.5 * dot(x, form.penalty * x) + losses
+        zero = zero_model(estimate).x
+    latest = screening.centre if best is None else best.model.x
+    if latest is not None and rank(latest) <= rank(zero):
+        return best or screening.evaluate(latest)
+    return screening.evaluate(zero)
 
 
 def _on_small_problem(proof: Proof, blocks: StreamedBlocks) -> Proof:

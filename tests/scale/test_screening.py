@@ -68,3 +68,13 @@ def test_passes_are_chosen_for_very_tall_data_but_not_for_constraints():
     for C, is_screened in ((1, True), (np.inf, False)):
         plans = candidate_plans(sq.classification(X, y, C).lower().form, options)
         assert bool(min(plans, key=lambda plan: plan.estimate).screened) == is_screened
+
+
+def test_constraints_and_a_huge_weight_cost_the_band_no_more_rounds():
+    weights = np.where(np.arange(len(Y)) == 7, 1e12, 1.0)
+    problem = sq.classification(X, Y)
+    for each in (
+        problem.subject_to(problem.f.w >= 0),
+        sq.classification(X, Y, sample_weight=weights),
+    ):
+        assert all_at_once(each).plan.calls <= 4

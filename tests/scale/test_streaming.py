@@ -150,11 +150,18 @@ def test_a_band_that_is_far_too_narrow_still_ends_at_the_optimum(monkeypatch):
     assert_same_optimum(solution, reference, most_passes=12)
 
 
+def test_a_tolerance_that_cannot_be_met_wastes_no_passes():
+    with pytest.warns(sq.AccuracyWarning):
+        solution = sq.solve(sq.regression(lazy(X), lazy(T)), tol=1e-17)
+    assert solution.gap < 1e-9
+    assert solution.plan.passes <= 5
+
+
 def test_wide_sparse_data_streams_until_its_support_is_too_large(monkeypatch):
-    X = sp.random_array((3000, 5000), density=2e-3, format="csr", rng=0)
-    family, y = partial(sq.classification, loss="squared_hinge"), Y[:3000]
+    X = sp.random_array((1000, 3000), density=3e-3, format="csr", rng=0)
+    family, y = partial(sq.classification, loss="squared_hinge"), Y[:1000]
     assert_same_optimum(sq.solve(family(lazy(X), lazy(y))), all_at_once(family(X, y)))
-    monkeypatch.setattr(costs, "SCREENED_BYTES", 100_000)
+    monkeypatch.setattr(costs, "SCREENED_BYTES", 20_000)
     with pytest.raises(sq.TooLargeError, match="cannot stream"):
         sq.solve(family(lazy(X), lazy(y)))
 

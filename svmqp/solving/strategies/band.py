@@ -5,6 +5,8 @@ their bound, and act as a linear term. Rows in the quadratic part of their loss 
 squared rows. The backend solves that QP from nothing, so the model is its own.
 """
 
+import math
+
 import numpy as np
 
 from svmqp.numerics.arrays import Floats, Indices, Mask
@@ -18,7 +20,7 @@ from svmqp.solving.strategies.job import Job
 from svmqp.solving.strategies.margin import locate_margin
 from svmqp.solving.strategies.rounds import Growth, Rounds
 from svmqp.solving.strategies.selection import Violations
-from svmqp.solving.strategies.summary import moments, squared_rows, stacked
+from svmqp.solving.strategies.summary import dual_unknowns, moments, squared_rows, stacked
 
 
 class Band(Rounds):
@@ -59,10 +61,6 @@ class Band(Rounds):
             snapped = judge(judge.snapped(reply.judged))  # Or every row would stay free.
             answer = snapped.point if snapped.error <= max(reply.error, request.tol) else answer
         found = self.job.judge(band.undo(answer))
-        may_polish = self.is_near and self.job.runner.options.polish
-        if found.error > self.tol and len(summarised) and may_polish:
-            # Summarised multipliers magnify the answer's error, and a kernel model is made of them.
-            found = self.job.judge(band.undo(judge.polish(reply.judged, 0.0).point))
         self.growth.note(found.error, reply.is_near)
         return found
 
@@ -78,6 +76,8 @@ class Band(Rounds):
         kept = (violations.free | self._chosen) & ~is_summarised
         usual = max(new_rows, costs.BAND_ROWS_PER_UNKNOWN * len(step.cost))
         most_kept = min(costs.BAND_KEPT_ROWS * usual, costs.LARGEST_BAND - new_rows)
+        if is_summarised.any():  # A few rows that are near their bound complete the summary.
+            new_rows = math.ceil(new_rows * max(np.mean(step.curvature == 0), costs.CURVED_BAND))
         self._chosen = violations.working_set(kept, most_kept, new_rows, varied=False)
         return self._chosen, (is_summarised & ~self._chosen).nonzero()[0]
 
@@ -105,15 +105,17 @@ class _BandProblem:
         )
         self.units = units.take(rows)
         if len(summarised):
-            squares = squared_rows(moments(form, residual, summarised), point.x, form, units)
-            self.form = stacked([self.form, squares])
-            self.units = self.units.with_more_losses(squares.size)
+            self._squares = squared_rows(moments(form, residual, summarised), point.x, form, units)
+            self.form = stacked([self.form, self._squares])
+            self.units = self.units.with_more_losses(self._squares.size)
 
     def undo(self, answer: Point) -> Point:
         """The whole problem's point. A summarised row's multiplier follows from its residual."""
         form, alpha = self._source, self._point.alpha.copy()
         if len(self._summarised):
-            slopes = form.best_multipliers(form.target - form.design.times(answer.x))
+            of_squares = Point(answer.alpha[len(self._rows) :], answer.x)
+            x = dual_unknowns(self._squares, of_squares)
+            slopes = form.best_multipliers(form.target - form.design.times(x))
             alpha[self._summarised] = slopes[self._summarised]
         alpha[self._rows] = answer.alpha[: len(self._rows)]
         return Point(alpha, answer.x)

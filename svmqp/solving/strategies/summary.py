@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.linalg import lstsq
 
 from svmqp.numerics.arrays import Floats, Indices, dot, join
-from svmqp.numerics.factors import low_rank_factor
+from svmqp.numerics.factors import cholesky_solver, low_rank_factor
 from svmqp.rows.design import Columns, Design
 from svmqp.rows.form import Point, RowForm
 from svmqp.rows.units import Units
-from svmqp.solving import costs
 
 
 def moments(form: RowForm, residual: Floats, rows: Indices) -> Floats:
@@ -38,7 +36,7 @@ def squared_rows(moments: Floats, x: Floats, like: RowForm, units: Units) -> Row
     )
 
 
-def dual_unknowns(squares: RowForm, answer: Point, units: Units) -> Floats:
+def dual_unknowns(squares: RowForm, answer: Point) -> Floats:
     """The unknowns at which the summarised rows' slopes add up as the multipliers of ``squares``.
 
     Slopes taken at the answer's own unknowns would multiply their error by the number of rows.
@@ -46,11 +44,9 @@ def dual_unknowns(squares: RowForm, answer: Point, units: Units) -> Floats:
     if not squares.size:
         return answer.x
     excess = squares.target - squares.design.times(answer.x) - squares.curvature * answer.alpha
-    design = squares.design.matrix * (scale := units.columns**-0.5)
-    step: Floats = lstsq(
-        design, excess, cond=costs.RESOLVED_SUMMARY, lapack_driver="gelsy", check_finite=False
-    )[0]
-    return answer.x + scale * step
+    gram = squares.design.gram(np.ones(squares.size))
+    solve = cholesky_solver(gram, np.zeros(len(gram)))
+    return answer.x + solve(squares.design.transposed_times(excess))
 
 
 def stacked(forms: Sequence[RowForm]) -> RowForm:

@@ -18,7 +18,7 @@ class Reduced:
     """
 
     def __init__(self, held: RowForm, screened: Screened, screen: Screen, units: Units) -> None:
-        self._screen, self._units, self._held = screen, units, held.size
+        self._screen, self._held = screen, held.size
         self._groups = np.zeros(0, dtype=np.intp)
         self._means = self._squares = held.take(self._groups)
         if screened.means is not None:
@@ -40,7 +40,7 @@ class Reduced:
             x,
             self._screen,
             shares,
-            dual_unknowns(self._squares, Point(of_squares, answer.x), self._units),
+            dual_unknowns(self._squares, Point(of_squares, answer.x)),
         )
 
 

@@ -65,7 +65,7 @@ class Screening:
         self._budget, self._tol, self._units = runner.budget, runner.options.tol, blocks.units
         self._growth = Growth(rows, max(rows, blocks.most_rows), costs.SCREENING_IDLE_ROUNDS)
         self._held, self._cuts = blocks.pinned, list[Floats]()
-        self._is_near = False
+        self._part_error = math.inf
         self.centre: Floats | None = None
         self.part_plan: Plan | None = None
 
@@ -93,7 +93,9 @@ class Screening:
             may_steady = best is None or objective < best.proof.certificate.objective
             best = found if best is None or found.proof.rank < best.proof.rank else best
             self._growth.note(found.proof.error, has_moved=True)
-            if best.proof.error <= self._tol or rounds >= most_rounds or self._is_over():
+            # No pass can mend the error that the backend leaves in the reduced problem itself.
+            is_done = best.proof.error <= max(self._tol, costs.OWN_ERRORS * self._part_error)
+            if is_done or rounds >= most_rounds or self._is_over():
                 break
             if following is None:
                 findings = self._visit(model, following := self._following(model))
@@ -107,12 +109,13 @@ class Screening:
 
     def _is_over(self) -> bool:
         """A poor answer says nothing of the margin, so it is not worth another pass."""
-        return not self._is_near or self._growth.has_given_up or self._budget.exhausted()
+        is_poor = self._part_error > max(costs.NEAR, self._tol)
+        return is_poor or self._growth.has_given_up or self._budget.exhausted()
 
     def _solved(self, form: RowForm, start: Floats | None, tol: float) -> Point | None:
         with self._runner.on_part(tol):
             self.part_plan, proof = self._solve_part(form, self._runner, start)
-        self._is_near = proof is not None and proof.error <= max(costs.NEAR, tol)
+        self._part_error = math.inf if proof is None else proof.error
         return None if proof is None else proof.point
 
     def _answer(
@@ -123,14 +126,15 @@ class Screening:
         tol = costs.PART_TOL * self._tol
         if (answer := self._solved(reduced.form, screen.centre, tol)) is None:
             return None
-        steadied = None
+        x, error = answer.x, self._part_error
         if may_steady and not self._is_over():
-            crossing = self._crossing_rows(screen, answer.x, self._tol * screened.size)
+            crossing = self._crossing_rows(screen, x, self._tol * screened.size)
             if crossing is not None:
-                self._cuts.append(answer.x)
-                form = stacked([reduced.form, crossing])
-                steadied = self._solved(form, screen.centre, max(tol, costs.STEADIED_TOL))
-        return reduced.undo(answer, (steadied or answer).x)
+                self._cuts.append(x)
+                steadied = self._solved(stacked([reduced.form, crossing]), screen.centre, tol)
+                x = steadied.x if steadied is not None and self._part_error <= costs.NEAR else x
+                self._part_error = error
+        return reduced.undo(answer, x)
 
     def _crossing_rows(self, screen: Screen, x: Floats, tolerated: float) -> RowForm | None:
         """The sample's estimate of the loss that stand-ins leave out, if that is too much at x.
