@@ -14,6 +14,7 @@ from svmqp.backend import (
     Capabilities,
     Dual,
     DualStack,
+    Formulation,
     InputError,
     Iterate,
     Program,
@@ -32,7 +33,7 @@ from .proximal_newton import proximal_newton
 
 
 class NativeBackend(Backend):
-    """SMO, coordinate descent, proximal Newton or interior points. ``method`` picks one by name."""
+    """SMO, three kinds of coordinate descent, and two Newton methods. ``method`` picks one."""
 
     name, package = "native", "svmqp"
     capabilities = Capabilities(
@@ -47,7 +48,7 @@ class NativeBackend(Backend):
 
     def _estimates(self, shape: Shape, formulation: str) -> dict[Method, float]:
         estimates = {Method.INTERIOR_POINT: interior_point_seconds(shape, formulation)}
-        return estimates | (costs.dual_methods(shape) if formulation == "dual" else {})
+        return estimates | _other_methods(shape, formulation)
 
     def solve_stack(self, stack: DualStack, members: range, limits: StackLimits) -> None:
         if stack.are_features:
@@ -61,15 +62,15 @@ class NativeBackend(Backend):
 
     def solve(self, program: Program, settings: Settings) -> Answer:
         named = settings.options.get("method")
-        if not isinstance(program, Dual):
+        if not isinstance(program, Formulation):
             _chosen([Method.INTERIOR_POINT], named)
             return interior_point(program, settings)
         shape = Shape.of(program.form)
         if named is not None:
-            possible = costs.dual_methods(replace(shape, may_compile=True))
+            possible = _other_methods(replace(shape, may_compile=True), program.name)
             method = _chosen([Method.INTERIOR_POINT, *possible], named)
             return _run(method, program, settings, costs.MOST_PASSES)
-        estimates = self._estimates(shape, "dual")
+        estimates = self._estimates(shape, program.name)
         method = min(estimates, key=estimates.__getitem__)
         answer = _run(method, program, settings, costs.affordable_passes(shape))
         if (
@@ -81,6 +82,10 @@ class NativeBackend(Backend):
         return answer
 
 
+def _other_methods(shape: Shape, formulation: str) -> dict[Method, float]:
+    return (costs.dual_methods if formulation == "dual" else costs.primal_methods)(shape)
+
+
 def _chosen(possible: list[Method], named: str | None) -> Method:
     if named is not None and named not in possible:
         choices = ", ".join(repr(method.value) for method in possible)
@@ -88,9 +93,19 @@ def _chosen(possible: list[Method], named: str | None) -> Method:
     return Method(named or possible[0])
 
 
-def _run(method: Method, dual: Dual, settings: Settings, passes: float) -> Answer:
+def _run(method: Method, program: Formulation, settings: Settings, passes: float) -> Answer:
     if method == Method.INTERIOR_POINT:
-        return interior_point(dual, settings)
+        return interior_point(program, settings)
+    if method == Method.WEIGHT_DESCENT:
+        from .weight_descent import weight_descent
+
+        return weight_descent(program, settings, passes)
+    assert isinstance(program, Dual)
+    dual = program
+    if method == Method.GROUP_DESCENT:
+        from .group_descent import group_descent
+
+        return group_descent(dual, settings, passes)
     if method == Method.PROXIMAL_NEWTON:
         return proximal_newton(dual, settings)
     zeros = np.zeros(len(dual.q))

@@ -14,6 +14,8 @@ class Method(StrEnum):
     SMO = "smo"
     COORDINATE_DESCENT = "coordinate descent"
     PROXIMAL_NEWTON = "proximal newton"
+    WEIGHT_DESCENT = "weight descent"
+    GROUP_DESCENT = "group descent"
     INTERIOR_POINT = "interior point"
 
 
@@ -65,6 +67,25 @@ EXTRAPOLATE_FROM = 0.25
 LEAST_SWEEP, MOST_PASSES = 0.05, 5000
 """In passes: what the shortest sweep costs, and the most that are made."""
 
+# Descent in the weights and over groups: python -m benchmarks generation
+
+LEAST_NEW_WEIGHTS = 100
+NEWTON_FORCING, MOST_MODEL_SWEEPS = 0.1, 200
+"""A step's model is solved to this share of the violation, or for this many sweeps."""
+PARTIAL_NEWTON_STEPS, PARTIAL_MODEL_SWEEPS = 15, 15
+"""All the effort for a QP on which progress is enough."""
+ANDERSON_SWEEPS, ANDERSON_RIDGE = 5, 1e-12
+FIRST_DAMPING, LEAST_DAMPING, MOST_DAMPING, DAMPING_FACTOR = 1e-2, 1e-10, 1.0, 4.0
+"""The share of a weight's curvature over all rows that is added to the model's."""
+SUFFICIENT_FALL = 0.06
+"""Armijo's condition of 1%, for the six slopes that Simpson's rule adds up."""
+BARE_GRADIENT = 0.1
+"""What the gradient of a weight without an L1 norm is relative to, in lengths of its column."""
+MOMENTUM_EVERY, MOMENTUM_DELAY = 3, 3
+"""Sweeps between extrapolations, and how many of those it takes to reach a momentum of a half."""
+GROUP_UNSHRINK_GAIN, GROUP_UNSHRINK_PASSES, LEAST_GROUP_SWEEP = 0.1, 4, 0.01
+"""As for coordinate descent. Far fewer rows of a group stay active."""
+
 # Proximal Newton and interior points: python -m benchmarks.stress
 
 PROXIMAL_STEPS = 100
@@ -85,11 +106,14 @@ _KERNEL_OPERATION = 3e-11
 _SMO_CALLS, _SMO_ENTRY, _SMO_CACHED_ROWS = 3e-4, 6e-10, 1500
 _LEAST_PASSES, _PASSES_PER_CONDITION, _SQUARE_PASSES = 12, 40, 100
 _PASS_CALLS, _PASS_ROW, _SPARSE_ENTRY, _DENSE_ENTRY = 4e-5, 2.5e-8, 1e-9, 7e-10
+_GROUP_PASSES, _WEIGHT_PASSES, _WEIGHT_CALLS = 30, 40, 3e-3
 _PROXIMAL_CALLS, _PROXIMAL_ENTRY, _PROXIMAL_CUBE = 1.5e-3, 1e-8, 3e-11
 
 
 def dual_methods(shape: Shape) -> dict[Method, float]:
     """The seconds of each method, other than interior points, that can solve such a dual."""
+    if shape.is_grouped and shape.may_compile and shape.weights:
+        return {Method.GROUP_DESCENT: _GROUP_PASSES * _pass_seconds(shape)}
     if shape.equalities > NARROW:
         return {}
     rows, estimates = shape.rows, {}
@@ -104,8 +128,17 @@ def dual_methods(shape: Shape) -> dict[Method, float]:
         # With fewer rows than weights the dual is well conditioned, however large C is.
         by_shape = _SQUARE_PASSES * max(1.0, rows / shape.weights) ** 2
         passes = min(_LEAST_PASSES + _PASSES_PER_CONDITION * shape.condition**0.5, by_shape)
+        # The rows of an L1 norm undo most of each step in the others.
+        passes *= rows / max(rows - shape.penalty_rows, 1)
         estimates[Method.COORDINATE_DESCENT] = passes * _pass_seconds(shape)
     return estimates
+
+
+def primal_methods(shape: Shape) -> dict[Method, float]:
+    """The same for the primal."""
+    if not (shape.is_smooth and shape.may_compile):
+        return {}
+    return {Method.WEIGHT_DESCENT: _WEIGHT_CALLS + _WEIGHT_PASSES * _pass_seconds(shape)}
 
 
 def _pass_seconds(shape: Shape) -> float:
@@ -115,7 +148,8 @@ def _pass_seconds(shape: Shape) -> float:
 
 def can_factor(shape: Shape) -> bool:
     """Whether interior points can take over from a method that has stalled."""
-    return bool(shape.kernel_cost) or min(shape.rows, shape.weights) <= _LARGEST_FACTOR
+    side = min(shape.rows - shape.penalty_rows, shape.unknowns - shape.groups)
+    return bool(shape.kernel_cost) or side <= _LARGEST_FACTOR
 
 
 def affordable_passes(shape: Shape) -> float:

@@ -9,6 +9,7 @@ SUITES = (
     "recipes",
     "linear-dense",
     "linear-sparse",
+    "generation",
     "predict",
     "memory",
     "first-call",

@@ -10,10 +10,10 @@ from sklearn.linear_model._base import LinearClassifierMixin, SparseCoefMixin
 from sklearn.utils.validation import validate_data
 
 from svmqp.batch.members import Family
+from svmqp.batch.separate import run_from
 from svmqp.errors import InputError
 from svmqp.estimators.base import CertifiedEstimator, as_points
-from svmqp.estimators.crammer_singer import CrammerSinger
-from svmqp.estimators.l1 import L1Problems
+from svmqp.estimators.linear_families import crammer_singer, l1_classification
 from svmqp.estimators.streamed import ScoredInBlocks, one_vs_rest, with_scaled_intercept
 from svmqp.kernels.definitions import Linear
 from svmqp.modelling.blockwise import blockwise
@@ -152,19 +152,16 @@ class LinearSVC(ScoredInBlocks, LinearClassifierMixin, SparseCoefMixin, _LinearM
         }
         # For two classes the joint model is the hinge SVM with twice the C.
         family = self._family() or partial(classification, C=2 * C, intercept="none")
-        problem = (
-            L1Problems(C, loss, points, y, **arguments)
-            if l1
-            else MulticlassProblem(family, points, y, **arguments)
-        )
+        if l1:
+            family = partial(l1_classification, C=C, loss=loss)
+        problem = MulticlassProblem(family, points, y, **arguments)
         self.classes_ = problem.labels.classes
         solutions: Sequence[Solution]
         if joint and len(self.classes_) > 2:
-            weights, whole = CrammerSinger(points.matrix, problem.labels, C).solve(self._options())
-            intercepts, solutions = np.zeros(len(weights)), [whole]
-        elif isinstance(problem, L1Problems):
-            solutions = problem.solve(self._options())
-            weights, intercepts = np.array([each.w for each in solutions]), np.zeros(len(solutions))
+            start = self._starts[0] if self.warm_start and self._starts else None
+            whole = crammer_singer(points, problem.labels, C)
+            solutions = [run_from(whole, self._options(), start)]
+            weights, intercepts = solutions[0].w.T, np.zeros(len(self.classes_))
         else:
             solved = self._solve_multiclass(problem)
             weights, intercepts = solved.predictor.coefficients, solved.predictor.intercepts

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from svmqp.formulations.program import LEAST_OBJECTIVE, Blocks, Formulation, Iterate
 from svmqp.numerics.arrays import Floats, compressed_columns, dot, times
@@ -82,12 +83,15 @@ class Dual(Formulation):
         return solve
 
     def _matrices(self) -> tuple[Any, Any]:
-        size = self.form.size
+        form, size = self.form, self.form.size
+        sums = compressed_columns(form.equality_columns.T)
+        if not (form.kernels or form.penalised):  # As under an L1 norm alone.
+            return compressed_columns(sp.diags_array(form.curvature)), sums
         require_memory(24 * size**2, f"the dual QP of {size:,} rows", WHOLE_QP_ADVICE)
         hessian = self.form.dual_hessian()
         _mirror_lower_triangle(hessian)
         hessian.ravel()[:: size + 1] += self.form.curvature
-        return compressed_columns(hessian.T), compressed_columns(self.form.equality_columns.T)
+        return compressed_columns(hessian.T), sums
 
     def _blocks(self, unknowns: Blocks, rows: Blocks) -> tuple[Blocks, Blocks]:
         count = self.form.penalised

@@ -189,6 +189,11 @@ def flat_rows(matrix: Matrix) -> tuple[Any, Any, Any]:
     return entries, plain_array(matrix.indices, np.int32), plain_array(matrix.indptr, np.intp)
 
 
+def flat_columns(matrix: Matrix) -> tuple[Any, Any, Any]:
+    """``flat_rows`` of the transpose."""
+    return flat_rows(matrix.T if is_dense(matrix) else matrix.tocsc())
+
+
 def sample(matrix: Matrix, count: int = 256) -> Matrix:
     """About ``count`` evenly spaced rows."""
     step = matrix.shape[0] // count

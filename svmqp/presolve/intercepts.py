@@ -96,6 +96,8 @@ class CentreTargets(Step):
 def _common_shift(form: RowForm) -> Floats | None:
     """The least-squares fit to the targets that are not wild, if it explains nearly all of them."""
     columns, target = dense(sample(form.equality_columns)), sample(form.target)
+    if form.separable is not None:  # An unknown with a kink at zero must be able to stay there.
+        columns = columns * ~form.separable.kinked[form.penalised :]
     sizes = np.abs(target)
     if sizes.max() > sizes.min():
         deviations = np.abs(sizes - typical(sizes))
@@ -105,5 +107,6 @@ def _common_shift(form: RowForm) -> Floats | None:
         shift = np.array([dot(target, columns[:, 0]) / (dot(columns[:, 0], columns[:, 0]) or 1.0)])
     else:
         shift = np.linalg.lstsq(columns, target)[0].astype(np.float64)
+    shift[~columns.any(axis=0)] = 0.0
     rest = target - columns @ shift
     return shift if dot(rest, rest) < _LEFT_AFTER_SHIFT**2 * dot(target, target) else None

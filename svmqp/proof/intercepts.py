@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from svmqp.numerics.arrays import Floats, Mask, dot, sample, times
+from svmqp.numerics.arrays import Floats, Indices, Mask, dot, sample, times
 from svmqp.rows.design import NARROW
 from svmqp.rows.form import RowForm
 
@@ -42,10 +42,17 @@ def slack_variables(form: RowForm) -> Mask:
     return np.asarray((members > 0) & (groups.sums(loosens.astype(np.float64), count) == members))
 
 
+def slack_rows(form: RowForm, slacks: Mask) -> Indices:
+    """The rows that these slack variables loosen."""
+    if not slacks.any():
+        return np.zeros(0, dtype=np.intp)
+    return np.flatnonzero(slacks[form.groups.label] & (form.groups.coefficient != 0))
+
+
 def slack_corrections(form: RowForm, residual: Floats, slacks: Mask | None = None) -> Floats:
     """The change in each slack variable that makes it the cheapest to satisfy its rows."""
     groups, slacks = form.groups, slack_variables(form) if slacks is None else slacks
-    rows = (slacks[groups.label] & (groups.coefficient != 0)).nonzero()[0] if slacks.any() else []
+    rows = slack_rows(form, slacks)
     needed = np.full(form.equalities, -np.inf)
     np.maximum.at(needed, groups.label[rows], residual[rows] / np.abs(groups.coefficient[rows]))
     return np.sign(form.cost[form.penalised :]) * np.where(needed > -np.inf, needed, 0.0)

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from svmqp.numerics.arrays import (
     Floats,
     Indices,
+    Mask,
     Matrix,
     column_squares,
     scale_columns,
@@ -20,6 +21,7 @@ from svmqp.numerics.arrays import (
 from svmqp.numerics.factors import cholesky_solver
 from svmqp.proof.linear_programs import linear_program
 from svmqp.rows.form import RowForm
+from svmqp.rows.separable import Separable
 
 # Each is a share of an equality's terms.
 _BALANCED = 1e-14  # What a repair aims for.
@@ -29,6 +31,8 @@ _ON_BOUND = 1e-14  # A multiplier this near a bound, for its size, is put there.
 _LEAST_TERM = 1e-3  # In typical multipliers, so that rounding has a scale when all are tiny.
 _LARGEST_FACTORED = 1500  # More equalities than this are projected on by conjugate gradients.
 _MOST_CG_STEPS = 200
+_COSTLY_SHRINKAGE = 1e4  # Scaling that costs this many times the imbalance waits for a projection.
+_TIGHT = 10.0  # That projection keeps equalities with less room, in multiples of the imbalance.
 
 
 def imbalance(form: RowForm, alpha: Floats) -> Floats:
@@ -74,6 +78,10 @@ def make_feasible(
     if form.groups.are_disjoint:
         alpha = _balance_groups(form, alpha, _BALANCED * terms)
         return alpha, is_feasible(form, alpha, size)
+    if (separable := form.separable) is not None:
+        absorbed = _absorbed(form, separable, alpha, size, deadline - time.perf_counter())
+        if absorbed is not None and is_feasible(form, absorbed, size):
+            return absorbed, True
     # Each projection can push some multipliers onto a bound, and the next does without those.
     for repair in (*[_project] * 4, _move_least, *[_project] * 3):
         step = repair(form, alpha, size, deadline - time.perf_counter())
@@ -89,6 +97,55 @@ def balance_terms(form: RowForm, alpha: Floats, size: float) -> Floats:
     """How large the terms are that cancel in each equality, which sets its rounding error."""
     terms = times(form.equality_sizes, np.abs(alpha) + _LEAST_TERM * size)
     return terms + np.abs(form.cost[form.penalised :])
+
+
+def _absorbed(
+    form: RowForm, separable: Separable, alpha: Floats, size: float, seconds: float
+) -> Floats | None:
+    """Let the rows of an L1 norm balance their own equalities, as far as their bounds reach.
+
+    Where they do not, all multipliers are scaled down, which needs no linear program.
+    """
+    is_equality = (form.penalty == 0) & (separable.ridge == 0)
+    is_bare = is_equality & ~separable.kinked
+    if np.count_nonzero(is_bare) == form.equalities:
+        return None
+    if is_bare.any():
+        alpha, _ = make_feasible(_over(form, is_bare, form.cost), alpha, size, seconds)
+    terms = np.append(np.ones(form.penalised), balance_terms(form, alpha, size))
+    gradient = separable.gradient(form, alpha)
+    factor, overshoot = _shrinkage(form, separable, gradient, is_equality & ~is_bare, terms)
+    if 1 - factor > _COSTLY_SHRINKAGE * overshoot:
+        depth = np.minimum(gradient - separable.low, separable.high - gradient)
+        is_tight = is_equality & (depth <= _TIGHT * overshoot * terms)
+        part = _over(form, is_tight, form.cost - gradient.clip(separable.low, separable.high))
+        part.lower[separable.rows] = part.upper[separable.rows] = 0.0
+        for _ in range(2):
+            alpha = alpha.clip(part.lower, part.upper)
+            alpha += _project(part, alpha, size, seconds)
+        gradient = separable.gradient(form, alpha := alpha.clip(form.lower, form.upper))
+        factor, _ = _shrinkage(form, separable, gradient, is_equality & ~is_bare, terms)
+    if not factor > 0:
+        return None
+    return separable.completed(form, factor * alpha, form.cost + factor * (gradient - form.cost))
+
+
+def _over(form: RowForm, columns: Mask, cost: Floats) -> RowForm:
+    """A problem whose dual has only some of the equalities, with new sides."""
+    design, ones = form.design.take_columns(columns), np.ones(form.size)
+    bounds = form.lower.copy(), form.upper.copy()
+    return RowForm(ones, *bounds, form.curvature, design, np.zeros(design.width), cost[columns])
+
+
+def _shrinkage(
+    form: RowForm, separable: Separable, gradient: Floats, among: Mask, terms: Floats
+) -> tuple[float, float]:
+    """The factor that brings every gradient within its kink, and the worst share that is not."""
+    excess = separable.excess(gradient)
+    over = (among & (np.abs(excess) > _BALANCED * terms)).nonzero()[0]
+    with np.errstate(divide="ignore"):
+        shares = np.abs(excess[over] / (gradient - form.cost)[over])
+    return 1 - shares.max(initial=0.0), np.abs(excess[over] / terms[over]).max(initial=0.0)
 
 
 def _balance_groups(form: RowForm, alpha: Floats, tolerance: Floats) -> Floats:

@@ -10,7 +10,9 @@ import numpy as np
 from svmqp.numerics.arrays import (
     Floats,
     Indices,
+    Mask,
     Matrix,
+    compacted,
     dense,
     flat_rows,
     is_dense,
@@ -210,6 +212,18 @@ class Design:
                 after.append(Columns(cut.values[:, column:], cut.picks))
             column -= width
         return Design(before, self.height), Design(after, self.height)
+
+    def take_columns(self, columns: Mask) -> "Design":
+        """The design of some unknowns."""
+        groups, start = list[Group](), 0
+        for group in self.groups:
+            kept = columns[start : (start := start + group.width)]
+            if kept.all():
+                groups.append(group)
+            elif kept.any():
+                cut = group if isinstance(group, Columns) else Columns(group.matrix())
+                groups.append(Columns(compacted(cut.values[:, kept.nonzero()[0]]), cut.picks))
+        return Design(groups, self.height)
 
     def scaled(self, rows: Floats) -> "Design":
         """The design with its rows multiplied."""

@@ -21,6 +21,7 @@ from svmqp.numerics.limits import require_memory
 from svmqp.rows.blocks import KernelBlock
 from svmqp.rows.design import Columns, Design
 from svmqp.rows.groups import Groups, find_groups
+from svmqp.rows.separable import Separable
 
 WHOLE_QP_ADVICE = "solve(problem) with its default working set never forms it"
 
@@ -94,6 +95,11 @@ class RowForm:
     def groups(self) -> Groups:
         """How the rows divide among the dual's equalities."""
         return find_groups(self.equality_columns)
+
+    @cached_property
+    def separable(self) -> Separable | None:
+        """The rows that penalise or constrain single unknowns, if any has a kink at zero."""
+        return Separable.of(self)
 
     @cached_property
     def curved(self) -> bool:
@@ -230,6 +236,8 @@ class RowForm:
         """A copy with the same design and kinds of row, which keeps what is known of those."""
         copy = object.__new__(RowForm)
         copy.__dict__.update(self.__dict__, **fields)
+        if fields.keys() & {"target", "lower", "upper"}:
+            copy.__dict__.pop("separable", None)
         return copy
 
     def dual_hessian(self) -> Floats:

@@ -7,21 +7,30 @@ Here Q is the kernel blocks' Hessian and M the design. Interior point methods, p
 search for the margin differ only in θ.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from enum import StrEnum
 from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.numerics.arrays import Floats, Mask, Matrix, compacted, dense
+from svmqp.numerics.arrays import Floats, Matrix, compacted, dense
 from svmqp.numerics.factors import cholesky_solver
 from svmqp.numerics.limits import require_memory
 from svmqp.rows.design import Design
 from svmqp.rows.form import RowForm
+from svmqp.rows.group_elimination import GroupElimination
 
 SaddleSolver = Callable[[Floats, Floats], tuple[Floats, Floats]]
 
-_LARGEST_DENSE = 1000
+# Seconds, of which only the ratios matter: python -m benchmarks generation
+_DENSE_OPERATION = 2e-11
+_SPARSE_OPERATION = 1e-9  # In a product of sparse matrices, or in a sparse factorisation.
+_SPARSE_ENTRY = 5e-7  # Ordering and factoring, for each entry of a matrix that does not fill in.
+_ELIMINATION_CALLS, _ELIMINATION_ENTRY = 5e-4, 2e-8
+_LONG_COLUMN = 20  # An unknown in more rows than this ends in the dense part of a sparse factor.
+_ENTRIES_WITHOUT_FILL = 4  # For each row or unknown, as in a chain of differences.
+_REGULARISATION = 1e-11  # Makes a saddle point matrix quasi-definite.
 
 
 def dense_saddle_solver(hessian: Floats, theta: Floats, side: Floats) -> SaddleSolver:
@@ -43,7 +52,7 @@ def sparse_saddle_solver(top: Matrix, side: Matrix, bottom: Floats) -> SaddleSol
     from scipy.sparse.linalg import splu
 
     count = top.shape[0]
-    damping = np.concatenate([np.full(count, 1e-11), -1e-11 - bottom])
+    damping = np.concatenate([np.full(count, _REGULARISATION), -_REGULARISATION - bottom])
     system = sp.block_array([[top, side], [side.T, None]]) + sp.diags_array(damping)
     try:
         factor = splu(sp.csc_array(system), "COLAMD", diag_pivot_thresh=1e-4)
@@ -57,52 +66,53 @@ def sparse_saddle_solver(top: Matrix, side: Matrix, bottom: Floats) -> SaddleSol
     return solve
 
 
-class SaddleSystem:
-    """Factors the system for one problem in the cheaper of its two dimensions."""
+class Route(StrEnum):
+    """What is eliminated before the rest is factored."""
 
-    def __init__(self, form: RowForm) -> None:
-        self._form = form
+    BY_ROWS = "the weights"
+    BY_COLUMNS = "the multipliers"
+    SINGLETONS = "the rows on one unknown each, then the weights"
+    GROUPS = "the multipliers, then the unknowns that share no row"
+    SPARSE = "nothing"
+
+
+class SaddleSystem:
+    """Factors the system for one problem by the route that should cost least."""
+
+    def __init__(self, form: RowForm, route: Route | None = None) -> None:
+        self._form, self._route = form, route
         self.by_columns = not form.kernels and form.penalised < form.size
-        """Whether Δα is eliminated (Woodbury), so that nothing of size rows × rows is formed."""
+        """Whether the dual's Hessian has low rank, so that it is better never formed."""
 
     @cached_property
     def hessian(self) -> Floats:
         """The dual's Hessian without the losses' curvature."""
         return self._form.dual_hessian()
 
+    @cached_property
+    def route(self) -> Route:
+        """How it is factored."""
+        if self._route is not None:
+            return self._route
+        seconds = dict(_estimates(self._form))
+        return min(seconds, key=seconds.__getitem__)
+
     def factor(self, theta: Floats) -> SaddleSolver:
         """A solver ``(a, b) -> (Δα, Δx)`` for θ > 0, or an ``ArithmeticError``."""
         form = self._form
-        if self._singletons is not None:
-            return self._singletons.factor(theta)
-        if self._stays_sparse:
-            return sparse_saddle_solver(sp.diags_array(theta), form.design.matrix, form.penalty)
-        return self._by_columns(theta) if self.by_columns else self._by_rows(theta)
+        match self.route:
+            case Route.BY_ROWS:
+                return self._by_rows(theta)
+            case Route.BY_COLUMNS:
+                return self._by_columns(theta)
+            case Route.SPARSE:
+                matrix = sp.csr_array(form.design.matrix)
+                return sparse_saddle_solver(sp.diags_array(theta), matrix, form.penalty)
+        return self._elimination.factor(theta)
 
     @cached_property
-    def _stays_sparse(self) -> bool:
-        """Whether most unknowns are each in a few rows, as hand-written slack variables are."""
-        form, design = self._form, self._form.design
-        smaller = design.width if self.by_columns else form.size
-        if form.kernels or design.is_dense or smaller < _LARGEST_DENSE:
-            return False
-        few_rows_each = (
-            form.equalities > form.penalised and form.equality_columns.size < 20 * form.equalities
-        )
-        return bool(few_rows_each or design.stored < 4 * max(smaller, form.size))
-
-    @cached_property
-    def _singletons(self) -> "_Singletons | None":
-        form = self._form
-        if form.kernels or min(form.size, form.design.width) < 200:
-            return None
-        if form.size > 2 * form.design.width + _LARGEST_DENSE:
-            return None
-        matrix = sp.csr_array(form.design.matrix)
-        alone = np.diff(matrix.indptr) == 1
-        others = form.size - np.count_nonzero(alone)
-        worthwhile = 0 < 2 * others < min(form.size, form.design.width, 2 * _LARGEST_DENSE)
-        return _Singletons(form, matrix, alone) if worthwhile else None
+    def _elimination(self) -> "_Singletons | GroupElimination":
+        return (_Singletons if self.route == Route.SINGLETONS else GroupElimination)(self._form)
 
     def factor_scaled(self, theta: Floats) -> SaddleSolver:
         """``factor`` for θ ≥ 0, on a problem whose numbers are near 1."""
@@ -135,14 +145,62 @@ class SaddleSystem:
         return solve
 
 
+def _estimates(form: RowForm) -> Iterator[tuple[Route, float]]:
+    """The seconds of one factorisation on each route that applies."""
+    rows, width, entries = form.size, form.design.width, form.design.stored
+    if form.kernels or form.penalised >= rows:
+        yield Route.BY_ROWS, (seconds := _by_rows_seconds(rows, form.equalities))
+    else:
+        yield Route.BY_COLUMNS, (seconds := _normal_seconds(width, rows, entries))
+    overhead = _ELIMINATION_CALLS + _ELIMINATION_ENTRY * entries
+    if form.kernels or seconds < overhead:
+        return
+    counts = form.design.row_counts
+    others = rows - int(np.count_nonzero(counts == 1))
+    if others < min(rows, width):
+        gram = _gram_seconds(others, width, int(counts[counts != 1].sum()))
+        bare = max(form.equalities - (rows - others), 0)
+        yield Route.SINGLETONS, overhead + gram + _by_rows_seconds(others, bare)
+    if groups := form.equalities - len(form.groups.shared):
+        yield Route.GROUPS, 2 * (overhead + _normal_seconds(width - groups, rows, entries))
+    if not form.design.is_dense and _SPARSE_ENTRY * entries < seconds:
+        yield Route.SPARSE, _sparse_seconds(sp.csr_array(form.design.matrix))
+
+
+def _gram_seconds(side: int, length: int, entries: int) -> float:
+    """The inner products of ``side`` vectors of some length, with so many entries in all."""
+    return min(_DENSE_OPERATION * side**2 * length, _SPARSE_OPERATION * entries**2 / length)
+
+
+def _normal_seconds(width: int, rows: int, entries: int) -> float:
+    return _gram_seconds(width, rows, entries) + _DENSE_OPERATION * width**3 / 3
+
+
+def _by_rows_seconds(rows: int, equalities: int) -> float:
+    schur = 2 * rows * equalities * (rows + equalities) + equalities**3 / 3
+    return _DENSE_OPERATION * (rows**3 / 3 + schur)
+
+
+def _sparse_seconds(matrix: Matrix) -> float:
+    """The factor ends in a dense block: the long columns, and one more for each spare entry."""
+    lengths = np.bincount(matrix.indices, minlength=matrix.shape[1])
+    short = lengths[lengths <= _LONG_COLUMN]
+    spare = max(int(short.sum()) - _ENTRIES_WITHOUT_FILL * max(len(short), matrix.shape[0]), 0)
+    block = min(len(lengths) - len(short) + spare, max(matrix.shape))
+    operations = block**3 / 3 + block * matrix.nnz
+    return float(_SPARSE_ENTRY * matrix.nnz + _SPARSE_OPERATION * operations)
+
+
 class _Singletons:
     """Rows on one unknown each, as an L1 norm or a sign constraint gives, act as penalties.
 
     What is left of a wide problem then has few rows.
     """
 
-    def __init__(self, form: RowForm, matrix: Matrix, alone: Mask) -> None:
+    def __init__(self, form: RowForm) -> None:
+        matrix, alone = sp.csr_array(form.design.matrix), form.design.row_counts == 1
         self._form, self._alone, self._single = form, alone, matrix[alone]
+        self._single.eliminate_zeros()
         held = (form.penalty > 0) | (
             np.bincount(self._single.indices, minlength=len(form.cost)) > 0
         )
@@ -157,7 +215,7 @@ class _Singletons:
         )
         zeros = np.zeros(self._rest.height)
         rest = RowForm(zeros, zeros, zeros, zeros, self._rest, penalty[order], 0 * penalty)
-        solve_rest = SaddleSystem(rest).factor(theta[~alone])
+        solve_rest = SaddleSystem(rest, Route.BY_ROWS).factor(theta[~alone])
 
         def solve(a: Floats, b: Floats) -> tuple[Floats, Floats]:
             step, dx = np.empty(len(a)), np.empty(len(b))

@@ -43,6 +43,7 @@ class Request(NamedTuple):
         multiplier: The size that the multipliers are expected to have, if it is known.
         baseline: The error of an answer of zeros, if it may be far below 1. An answer earns its
             polishing by being much better than that.
+        polish: False if the answer only shows what to solve next.
     """
 
     formulation: str
@@ -51,6 +52,7 @@ class Request(NamedTuple):
     start: Point | None = None
     multiplier: float | None = None
     baseline: float = 1.0
+    polish: bool = True
 
 
 class Reply(NamedTuple):
@@ -116,7 +118,8 @@ class _FormAttempts(Attempts[Reply]):
         # On linear data, a backend that finds exact bounds gains digits faster than polishing.
         beats_retry = bool(self._judge.form.kernels) or is_last
         is_wanted = not answer.on_bounds or (beats_retry and judged.error > request.tol)
-        if is_near and is_wanted and runner.options.polish and not runner.budget.out_of_time():
+        may_polish = request.polish and runner.options.polish
+        if is_near and is_wanted and may_polish and not runner.budget.out_of_time():
             judged = self._judge.polish(judged, request.tol)
         if request.role == Role.WHOLE:
             runner.history.add(judged.proof.certificate, judged.point.alpha)

@@ -135,6 +135,20 @@ SCREENING_IDLE_ROUNDS, ROUNDS_IN_MEMORY = 2, 3
 UNLIKE_SHARE = 0.1
 """Rows that no mean can stand for may take this share of the band."""
 
+# Row and column generation: python -m benchmarks generation
+
+FIRST_COLUMNS, GENERATION_IDLE_ROUNDS = 100, 4
+GENERATION_STEP = 0.03
+"""A round leaves this share of the gap, or of the share that its working set lacked."""
+NEARLY_COMPLETE = 0.1
+"""A working set that lacked less than this share is solved to the end."""
+GUIDE_WIDTHS, GUIDE_TOL = (1.0, 0.2), 3e-2
+"""The smoothing zones of the guiding solves, in typical residuals, and their tolerance."""
+NEW_PER_NONZERO = 2
+"""The most unknowns that join a working set for each that is nonzero."""
+NEAR_PER_VIOLATOR, NEW_PER_GROUP = 2, 2
+"""What joins a working set for each violator, and the least that a group has room for."""
+
 # A time limit too short for any bound: tests/core/test_limits.py
 
 PROBED_COLUMNS, LEAST_PROBED_SUPPORT = 128, 1024
@@ -158,6 +172,8 @@ SPARSE_SLOWNESS = 6.0
 _INTERIOR_STEPS, _STEP_CALLS, _STEP_ROW, _STEP_PASSES = 15, 1.5e-4, 1.5e-7, 8
 _ROUND_CALLS, _ROUND_ROW, _ROUNDS_PER_PASS, _PART_ROWS = 1e-3, 1e-7, 1.3, 1.1
 _MARGIN_STEPS, _MARGIN_CALLS, _MARGIN_PASSES, _BAND_ROUNDS = 25, 4e-5, 6, 1.1
+GENERATION_ROUNDS, GUIDED_ROUNDS = 6, 2.5
+_GENERATION_CALLS, _PRICING_PASSES, _NONZERO_PER_ROW, _ROWS_PER_GROUP = 3e-3, 15, 0.2, 2
 
 _SCREENING_ROW, _SCREENING_PASSES, _SCREENING_BANDS = 7e-8, 3.5, 4.0
 
@@ -298,3 +314,35 @@ def factored_band_seconds(shape: Shape, points: int, new_rows: int, backend: Est
     step = cholesky_seconds(points, shape.unknowns, 0.0) + shape.unknowns**3 / 3 * FLOP
     search = _FACTORED_STEPS * step + shape.rows * _FACTORED_ROW
     return search + _BAND_ROUNDS * (_ROUND_CALLS + backend(shape.with_rows(2 * new_rows)))
+
+
+def generation_rows(shape: Shape) -> int:
+    """The least number of unknowns or rows that a round of generation adds."""
+    if shape.kinked or not shape.groups:
+        return FIRST_COLUMNS
+    return BAND_ROWS_PER_UNKNOWN * min(shape.unknowns - shape.groups, shape.groups)
+
+
+def generation_round_seconds(shape: Shape, backend: Estimate) -> float:
+    """Solving a restricted problem, and pricing the rest in a few passes."""
+    part, others = shape, shape.rows - shape.penalty_rows
+    if shape.kinked:  # At most one unknown for each row is nonzero, and usually far fewer.
+        kept = min(shape.kinked, FIRST_COLUMNS + int(_NONZERO_PER_ROW * others))
+        dropped, share = shape.kinked - kept, kept / shape.kinked
+        weights = max(shape.weights - dropped, 0)
+        equalities = shape.unknowns - dropped - weights
+        penalty_rows = int(share * shape.penalty_rows)
+        part = replace(
+            part,
+            rows=others + penalty_rows,
+            weights=weights,
+            equalities=equalities,
+            shared=min(shape.shared, equalities),
+            row_entries=shape.entries * share / (others + penalty_rows),
+            kinked=kept,
+            penalty_rows=penalty_rows,
+        )
+    if shape.groups:
+        part = part.with_rows(part.rows - shape.grouped_rows + _ROWS_PER_GROUP * shape.groups)
+    pricing = _GENERATION_CALLS + shape.rows * _STEP_ROW + _PRICING_PASSES * shape.entries * ENTRY
+    return pricing + backend(part)

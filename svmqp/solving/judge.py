@@ -11,6 +11,7 @@ from svmqp.proof.certificate import NEGLIGIBLE_OBJECTIVE, Proof, Values, certify
 from svmqp.proof.intercepts import best_unpenalised
 from svmqp.proof.multipliers import make_feasible
 from svmqp.proof.polish import EXACT, polished_point, snapped_point
+from svmqp.proof.zeros import with_exact_zeros
 from svmqp.rows.form import Point, RowForm
 from svmqp.rows.units import Units
 from svmqp.solving import costs
@@ -69,7 +70,8 @@ class Judge:
         with self._budget.stage(Stage.CERTIFY), np.errstate(all="ignore"):
             seconds = self._budget.time_left
             alpha, _ = make_feasible(self.form, point.alpha, self.units.multiplier, seconds)
-            judged = self.as_model(Point(alpha, point.x))
+            x = with_exact_zeros(self.form, self.units, Point(alpha, point.x))
+            judged = self.as_model(Point(alpha, x))
             if self._is_zero_better(judged):
                 return self.as_model(Point(alpha, np.zeros(len(point.x))))
             return judged

@@ -27,6 +27,7 @@ class Strategy(StrEnum):
     WHOLE = "whole QP"
     DECOMPOSITION = "decomposition"
     BAND = "linear band"
+    GENERATION = "row and column generation"
     SAMPLE = "sample"
     STACK = "stack"  # All rows, beside related problems. Only a batch chooses it.
 
@@ -48,6 +49,7 @@ class Plan:
         calls: How many QPs the backend was given.
         passes: How many passes over blocks were made.
         seconds: The time of each stage.
+        is_guided: Whether generation starts from the backend's answer to the smoothed problem.
     """
 
     strategy: Strategy
@@ -62,6 +64,7 @@ class Plan:
     calls: int = 0
     passes: int = 0
     seconds: Mapping[Stage, float] = field(default_factory=dict)
+    is_guided: bool = False
 
     def __str__(self) -> str:
         def spent(by_backend: bool) -> str:
@@ -155,6 +158,7 @@ def _plans_for(shape: Shape, form: RowForm, options: Options) -> Iterator[Plan]:
     for formulation in _formulations(form, options):
         estimate = partial(backend.seconds, formulation=formulation)
         plan = partial(Plan, formulation=formulation, backend=backend.name)
+        yield from _generation_plans(shape, formulation, options)
         rows = costs.band_rows(shape, preferred)
         if (seconds := costs.band_seconds(shape, rows, estimate)) < math.inf:
             yield plan(Strategy.BAND, rows=rows, estimate=seconds)
@@ -172,6 +176,18 @@ def _plans_for(shape: Shape, form: RowForm, options: Options) -> Iterator[Plan]:
 def _can_be_screened(form: RowForm, kept: int) -> bool:
     """Whether means can stand for nearly all rows."""
     return has_plain_columns(form) and len(unlike_rows(form)) < costs.UNLIKE_SHARE * kept
+
+
+def _generation_plans(shape: Shape, formulation: str, options: Options) -> Iterator[Plan]:
+    if shape.kernel_cost or not (shape.kinked or shape.groups):
+        return
+    backend, rows = options.backend, costs.generation_rows(shape)
+    plan = Plan(Strategy.GENERATION, formulation, backend.name, rows)
+    each = costs.generation_round_seconds(shape, partial(backend.seconds, formulation=formulation))
+    yield replace(plan, estimate=costs.GENERATION_ROUNDS * each)
+    if shape.can_be_smoothed and not shape.is_smooth and options.formulation != "dual":
+        guide = backend.seconds(replace(shape, is_smooth=True), "slack")
+        yield replace(plan, estimate=guide + costs.GUIDED_ROUNDS * each, is_guided=True)
 
 
 def _formulations(form: RowForm, options: Options) -> tuple[str, ...]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from svmqp.numerics.arrays import row_squares, sample, typical
+from svmqp.proof.intercepts import slack_rows, slack_variables
 from svmqp.rows.design import NARROW
 from svmqp.rows.form import RowForm
 
@@ -27,6 +28,11 @@ class Shape:
         condition: For linear rows, C times a row's squared length: how many times its own margin
             a multiplier on its bound moves a row. First-order methods slow down as it grows.
         may_compile: Whether the data is large enough to be worth loading compiled code.
+        kinked: The unknowns that an L1 norm or a sign constraint can hold at zero.
+        penalty_rows: The rows that do so, or that add a weight's square.
+        is_smooth: Whether there are such unknowns, and every other row is a linear, smooth loss.
+        can_be_smoothed: Whether that would hold if the losses were smoothed.
+        groups, grouped_rows: The slack variables of a linear problem, and the rows that they relax.
     """
 
     rows: int
@@ -38,12 +44,18 @@ class Shape:
     is_dense: bool
     condition: float
     may_compile: bool
+    kinked: int = 0
+    penalty_rows: int = 0
+    is_smooth: bool = False
+    can_be_smoothed: bool = False
+    groups: int = 0
+    grouped_rows: int = 0
 
     @classmethod
     def of(cls, form: RowForm) -> "Shape":
         """Read it off a problem."""
         matrices = [block.matrix for block in form.kernels]
-        return cls(
+        shape = cls(
             form.size,
             form.penalised,
             form.equalities,
@@ -54,6 +66,29 @@ class Shape:
             _condition(form) if form.penalised > NARROW and not matrices else math.inf,
             any(matrix.is_large for matrix in matrices) if matrices else form.design.is_large,
         )
+        return shape if matrices else shape._with_structure(form)
+
+    def _with_structure(self, form: RowForm) -> "Shape":
+        shape, slacks = self, slack_variables(form)
+        if slacks.any() and not form.lower[rows := slack_rows(form, slacks)].any():
+            shape = replace(shape, groups=int(slacks.sum()), grouped_rows=len(rows))
+        if (separable := form.separable) is None:
+            return shape
+        is_flat = form.curvature == 0
+        is_flat[separable.rows] = False
+        is_optional = separable.kinked & ~np.pad(slacks, (form.penalised, 0))
+        return replace(
+            shape,
+            kinked=int(is_optional.sum()),
+            penalty_rows=len(separable.rows),
+            is_smooth=not is_flat.any(),
+            can_be_smoothed=bool((form.upper - form.lower)[is_flat].max(initial=0.0) < np.inf),
+        )
+
+    @property
+    def is_grouped(self) -> bool:
+        """Whether every row has a slack variable."""
+        return self.grouped_rows == self.rows
 
     @property
     def unknowns(self) -> int:
@@ -67,13 +102,17 @@ class Shape:
 
     def with_rows(self, rows: int) -> "Shape":
         """The shape of a sub-problem."""
-        return replace(self, rows=min(rows, self.rows))
+        rows = min(rows, self.rows)
+        return replace(self, rows=rows, grouped_rows=self.grouped_rows * rows // self.rows)
 
 
 def _condition(form: RowForm) -> float:
     if form.cost.any():  # As in ν models, whose residuals are as small as the solution makes them.
         return math.inf
-    rows = sample(np.arange(form.size), _SAMPLED_ROWS)
+    rows = np.arange(form.size)
+    if form.separable is not None and len(form.separable.rows) < form.size:
+        rows = np.delete(rows, form.separable.rows)
+    rows = sample(rows, _SAMPLED_ROWS)
     diagonal = row_squares(form.penalised_design.rows(rows)) / typical(sample(form.penalty))
     residual = typical(np.abs(form.target[rows])) or 1.0
     with np.errstate(divide="ignore"):

@@ -14,6 +14,7 @@ from svmqp.solving.plan import Plan, Strategy, choose_plan
 from svmqp.solving.runner import Runner
 from svmqp.solving.strategies.band import Band
 from svmqp.solving.strategies.decomposition import Decomposition
+from svmqp.solving.strategies.generation import Generation
 from svmqp.solving.strategies.job import Job, Outcome
 from svmqp.solving.strategies.sample import solve_sample
 from svmqp.solving.strategies.screening.in_memory import screen_in_memory
@@ -46,5 +47,6 @@ STRATEGIES: Mapping[Strategy, Callable[[Job], Outcome]] = {
     Strategy.WHOLE: solve_whole,
     Strategy.DECOMPOSITION: lambda job: Decomposition(job).solve(),
     Strategy.BAND: solve_band,
+    Strategy.GENERATION: lambda job: Generation(job).solve(),
     Strategy.SAMPLE: solve_sample,
 }
