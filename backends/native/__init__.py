@@ -51,14 +51,13 @@ class NativeBackend(Backend):
         return estimates | _other_methods(shape, formulation)
 
     def solve_stack(self, stack: DualStack, members: range, limits: StackLimits) -> None:
-        if stack.are_features:
-            from .stack_newton import solve_by_newton
-
-            solve_by_newton(stack, members, limits)
+        if not stack.are_features:
+            from .stack_smo import solve_by_smo as method
+        elif costs.suits_newton(stack):
+            from .stack_newton import solve_by_newton as method
         else:
-            from .stack_smo import solve_by_smo
-
-            solve_by_smo(stack, members, limits)
+            from .stack_descent import solve_by_descent as method
+        method(stack, members, limits)
 
     def solve(self, program: Program, settings: Settings) -> Answer:
         named = settings.options.get("method")

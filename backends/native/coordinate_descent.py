@@ -40,7 +40,7 @@ def coordinate_descent(dual: Dual, start: Iterate, settings: Settings, passes: f
     w, others, beside = x[:width], x[width:], flat.beside
     penalty, cost = form.penalty[width:], form.cost[width:]
 
-    _measure(tuple(flat), inverse, diagonal := np.empty(form.size))
+    measure_rows(tuple(flat), inverse, diagonal := np.empty(form.size))
     sizes = np.square(beside).mean(axis=0)
     proximal = costs.INTERCEPT_PENALTY * np.where(sizes > 0, sizes, 1.0) / (diagonal.mean() or 1.0)
     inverses = 1 / (penalty + proximal)
@@ -64,7 +64,7 @@ def coordinate_descent(dual: Dual, start: Iterate, settings: Settings, passes: f
         others += imbalance * inverses
         random.shuffle(active)
         share = len(active) / form.size
-        kept, violation, gap = _sweep(*state, inverse, inverses, diagonal, active, violation)
+        kept, violation, gap = sweep(*state, inverse, inverses, diagonal, active, violation)
         # Even a sweep of no rows counts, or rows that all rest would never be woken.
         work += max(share, costs.LEAST_SWEEP)
         active, iterations = active[:kept], iterations + 1
@@ -107,7 +107,8 @@ def _with_one_penalty(form: RowForm, x: Floats) -> tuple[FlatDesign, int, float]
 
 
 @summing
-def _measure(flat: Any, inverse: float, lengths: Any) -> None:
+def measure_rows(flat: Any, inverse: float, lengths: Any) -> None:
+    """Write what the wide part of each row adds to the Hessian's diagonal."""
     entries, _, starts, sample, scale, _ = flat
     for i in range(len(sample)):
         square = 0.0
@@ -117,7 +118,7 @@ def _measure(flat: Any, inverse: float, lengths: Any) -> None:
 
 
 @inlined
-def _add_row(
+def add_row(
     flat: Any, i: Any, step: float, w: Any, inverse: float, others: Any, inverses: Any
 ) -> None:
     """Move the unknowns as a step in row i's multiplier does."""
@@ -135,7 +136,7 @@ def _add_row(
 
 
 @summing
-def _sweep(
+def sweep(
     flat: Any,
     losses: Any,
     alpha: Any,
@@ -181,7 +182,7 @@ def _sweep(
             gap += gradient * room if abs(room) < np.inf else abs(gradient) * (abs(alpha[i]) + 1.0)
         step = gradient / max(diagonal[i], 1e-100)
         step, alpha[i] = (room, end) if abs(step) >= abs(room) else (step, alpha[i] + step)
-        _add_row(flat, i, step, w, inverse, others, inverses)
+        add_row(flat, i, step, w, inverse, others, inverses)
     return kept, worst, gap
 
 
@@ -206,7 +207,7 @@ def _extrapolate(
         move = alpha[i] - earlier[i]
         slope += move * (target[i] - curvature[i] * alpha[i])
         second += curvature[i] * move * move
-        _add_row(flat, i, move, direction, inverse, direction_beside, inverses)
+        add_row(flat, i, move, direction, inverse, direction_beside, inverses)
     for k in range(len(w)):
         slope -= direction[k] * w[k] * (1 / inverse)
         second += direction[k] * direction[k] * (1 / inverse)
@@ -222,4 +223,4 @@ def _extrapolate(
         wanted = alpha[i] + length * (alpha[i] - earlier[i])
         alpha[i] = min(max(wanted, lower[i]), upper[i])
         if alpha[i] != wanted:
-            _add_row(flat, i, alpha[i] - wanted, w, inverse, others, inverses)
+            add_row(flat, i, alpha[i] - wanted, w, inverse, others, inverses)

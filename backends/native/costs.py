@@ -5,7 +5,9 @@ A heading names the command whose results set the constants below it.
 
 from enum import StrEnum
 
-from svmqp.backend import NARROW, Shape, interior_point_seconds
+import numpy as np
+
+from svmqp.backend import NARROW, DualStack, Shape, interior_point_seconds
 
 
 class Method(StrEnum):
@@ -52,6 +54,10 @@ STEP_CALL, STEP_ROW = 5e-8, 4e-10
 """The seconds of one step: a fixed part, and a part for each row."""
 STACK_NEWTON_STEPS, STACK_LINE_STEPS, STACK_LINE_TOL = 60, 20, 1e-9
 """Newton steps for a member and for each line search, and the relative error of a step's length."""
+STACK_PASSES = 200
+"""Coordinate passes for a member, after which an ordinary solve has more methods to try."""
+STACK_PASS_TOL = 0.5
+"""The share of ``tol`` for a gap that is summed during a pass, and so is only an estimate."""
 STACK_LEAST_STEP = 1e-12
 """A Newton step this small beside the weights is rounding error."""
 
@@ -108,6 +114,7 @@ _LEAST_PASSES, _PASSES_PER_CONDITION, _SQUARE_PASSES = 12, 40, 100
 _PASS_CALLS, _PASS_ROW, _SPARSE_ENTRY, _DENSE_ENTRY = 4e-5, 2.5e-8, 1e-9, 7e-10
 _GROUP_PASSES, _WEIGHT_PASSES, _WEIGHT_CALLS = 30, 40, 3e-3
 _PROXIMAL_CALLS, _PROXIMAL_ENTRY, _PROXIMAL_CUBE = 1.5e-3, 1e-8, 3e-11
+_NEWTON_CUBE = 7e-11  # Ten factorisations.
 
 
 def dual_methods(shape: Shape) -> dict[Method, float]:
@@ -144,6 +151,15 @@ def primal_methods(shape: Shape) -> dict[Method, float]:
 def _pass_seconds(shape: Shape) -> float:
     entry = _DENSE_ENTRY if shape.is_dense else _SPARSE_ENTRY
     return _PASS_CALLS + _PASS_ROW * shape.rows + entry * shape.entries
+
+
+def suits_newton(stack: DualStack) -> bool:
+    """Whether a stack of features should take Newton steps in the weights, and not coordinates."""
+    features = stack.matrices[0]
+    if isinstance(features, np.ndarray) or stack.target.shape[1] > features.shape[0]:
+        return True
+    newton = _NEWTON_CUBE * features.shape[1] ** 3
+    return bool(stack.curvature[0].any() and newton < _SQUARE_PASSES * _SPARSE_ENTRY * features.nnz)
 
 
 def can_factor(shape: Shape) -> bool:

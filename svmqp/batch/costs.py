@@ -29,7 +29,7 @@ PATH_CHAINS = 2
 """A path is solved as so many chains. It is not the number of cores, so that results repeat."""
 
 _LINES_PER_MEMBER = 16  # Arrays as long as a member's rows, in the stack and its certificate.
-_ENTRIES_PER_CALL = 4e6  # Of members' Gram matrices: a few milliseconds of steps.
+_ENTRIES_PER_CALL, _SPARSE_ENTRIES_PER_CALL = 4e6, 2e5  # A few milliseconds of steps.
 _LONGEST_MEMBER = 2.0  # Ctrl-C waits for a member in a stack, but not for an ordinary solve.
 _SPARE_WORK = 4.0  # Seconds times entries: a batch of tiny members is solved to full precision.
 _SOLVE_CALLS, _BLOCK_CALLS = 3e-3, 7e-5  # The Python around an ordinary solve, and around a block.
@@ -41,8 +41,8 @@ _BREAK_EVEN_SIDE, _DEAR_VALUE = 2000, 100
 # with up to this many rows a feature, or for classes this many rows in all.
 _ROWS_PER_FEATURE, _SEPARABLE_ROWS = 3, 1200
 _FEW_MEMBERS, _USED_ROWS = 6, 0.4  # So many members use about this share of their matrix's rows.
-_PASSES, _PASS_ENTRY = 25, 1.5e-9  # Coordinate descent on wide data.
-_NEWTON_STEPS, _INTERIOR_FLOPS = 10, 30
+_WIDE_SPARSE = 1000  # From so many features, passes over sparse rows beat factorisations.
+_INTERIOR_FLOPS = 30  # Of all the steps of an interior point method, a row and squared feature.
 
 
 class Route(NamedTuple):
@@ -60,16 +60,18 @@ def padded(rows: int) -> int:
 
 def members_per_call(stack: DualStack) -> int:
     """How many members a backend is given at a time."""
-    if stack.are_features:  # They share factorisations, which fill the cores by themselves.
+    if not stack.are_features:
+        return max(1, int(_ENTRIES_PER_CALL / stack.values.shape[1] ** 2))
+    if is_dense(features := stack.matrices[0]):  # Its factorisations fill the cores by themselves.
         return len(stack.tol)
-    return max(1, int(_ENTRIES_PER_CALL / stack.values.shape[1] ** 2))
+    return max(1, int(_SPARSE_ENTRIES_PER_CALL / max(features.size, 1)))
 
 
 def stack_route(batch: Batch, family: DualFamily, options: Options, side: int) -> Route | None:
     """How to stack subsets of this side; None if ordinary solves should be faster."""
     members, data = batch.variants * len(batch.families), batch.points.matrix
     entries = data.size / data.shape[0]
-    as_features = _suits_newton(batch, family, side)
+    as_features = _suits_features(batch, family, side)
     size = int(8 * side * ((entries if as_features else side) + _LINES_PER_MEMBER * members))
     if size > STACKS_BYTES or not (as_features or _suits_gram(batch, family, side, members)):
         return None
@@ -96,14 +98,14 @@ def _limits(side: int, rank: int | None, members: int, options: Options) -> Stac
     return StackLimits(max_iter, seconds, _SPARE_WORK / (members * side**2))
 
 
-def _suits_newton(batch: Batch, family: DualFamily, side: int) -> bool:
-    """Whether the primal is smooth, and factoring its Hessian beats passes over the data."""
-    if not batch.kernel.is_linear or family.loss != "squared_hinge" or family.intercept == "free":
+def _suits_features(batch: Batch, family: DualFamily, side: int) -> bool:
+    """Whether to keep linear data as it is: for Newton's method if tall, or else if sparse."""
+    if not batch.kernel.is_linear or family.intercept == "free":
         return False
     data = batch.points.matrix
-    if is_dense(data):
-        return bool(data.shape[1] < side)
-    return bool(_NEWTON_STEPS * FLOP * data.shape[1] ** 3 / 3 < _descent_seconds(batch, side))
+    if data.shape[1] < (side if is_dense(data) else min(side, _WIDE_SPARSE)):
+        return family.loss == "squared_hinge"
+    return not is_dense(data) and not family.is_regression
 
 
 def _suits_gram(batch: Batch, family: DualFamily, side: int, members: int) -> bool:
@@ -112,15 +114,9 @@ def _suits_gram(batch: Batch, family: DualFamily, side: int, members: int) -> bo
         is_tall = side > _ROWS_PER_FEATURE * data.shape[1]
         if is_tall and (family.is_regression or side > _SEPARABLE_ROWS):
             return False
-        if not is_tall and family.intercept != "free":
-            gram = side**2 * (_value_seconds(batch) + _STORE_ENTRY * members)
-            return gram < members * _descent_seconds(batch, side)
+        if not is_dense(data) and family.intercept != "free":  # Coordinate descent is quicker.
+            return False
     return side**2 <= members * _BREAK_EVEN_SIDE**2 * max(1, batch.matrix.cost / _DEAR_VALUE)
-
-
-def _descent_seconds(batch: Batch, side: int) -> float:
-    data = batch.points.matrix
-    return float(_SOLVE_CALLS + _PASSES * _PASS_ENTRY * side * data.size / data.shape[0])
 
 
 def _value_seconds(batch: Batch) -> float:

@@ -196,10 +196,15 @@ def _padded_features(matrix: Matrix, side: int, has_constant: bool) -> Matrix:
         features = np.zeros((side, width + has_constant))
         features[:rows, :width], features[:rows, width:] = matrix, 1.0
         return features
-    ones = sp.csr_array(np.ones((rows, int(has_constant))))
-    features = sp.hstack([matrix, ones], format="csr")
-    features.resize((side, width + has_constant))
-    return features
+    entries, columns, starts = matrix.data, matrix.indices, matrix.indptr
+    if has_constant:
+        entries, columns = (
+            np.insert(entries, starts[1:], 1.0),
+            np.insert(columns, starts[1:], width),
+        )
+        starts = starts + np.arange(rows + 1, dtype=starts.dtype)
+    starts = np.append(starts, starts[-1].repeat(side - rows))
+    return sp.csr_array((entries, columns, starts), shape=(side, width + has_constant))
 
 
 def _median_weight(weights: Floats) -> Floats:

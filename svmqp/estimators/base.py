@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.multiclass import check_classification_targets
@@ -96,7 +97,7 @@ class CertifiedEstimator(BaseEstimator):  # type: ignore[misc]
         self.__dict__.pop("certificate_", None)  # A fit that fails must not leave half a model.
         refuse_lazy(X, "X")
         refuse_lazy(y, "y")
-        plain = _is_plain(X, 2, "f") and _is_plain(y, 1, "biufU") and len(X) == len(y)
+        plain = _is_plain(X, 2, "f") and _is_plain(y, 1, "biufU") and X.shape[0] == len(y)
         if plain and (y.dtype.kind != "f" or np.isfinite(y).all()):
             self._note_plain_features(X)
         else:
@@ -208,8 +209,9 @@ def as_points(X: Any) -> Points:
 
 def _is_plain(array: Any, dimensions: int, kinds: str) -> bool:
     """Whether scikit-learn's conversions, which cost as much as a small solve, can be skipped."""
+    kinds_of_array = (np.ndarray, sp.csr_array, sp.csr_matrix) if dimensions == 2 else (np.ndarray,)
     return (
-        type(array) is np.ndarray
+        type(array) in kinds_of_array
         and array.ndim == dimensions
         and array.size > 0
         and array.dtype.kind in kinds

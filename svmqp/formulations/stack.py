@@ -38,7 +38,8 @@ class DualStack(NamedTuple):
 
     Attributes:
         matrices: ``Grams``, or a list of dense or sparse features Z, with K = ZZᵀ. With features
-            there are no equalities, and a row that can move has curvature and bounds of 0 and ±∞.
+            there are no equalities. Unless they are sparse and each point has one row, every row
+            that can move has curvature, and bounds of 0 and ±∞.
             Members come in equal runs, one for each matrix.
         parent: An earlier member whose answer is a good start, or −1 to start from ``alpha``.
         tol: The relative duality gap to reach. A member with an infinite one is left alone.

@@ -231,7 +231,10 @@ class _Collector:
         matrix, models = self._problem.points.matrix, len(self._problem.sides)
         if len(self._weights) == models:
             return np.array([self._weights[model] for model in range(models)])
-        weights = dense(linear_weights(coefficients, counts, take_rows(matrix, support)))
+        if len(self._dual) == models:  # A line of multipliers is a whole model.
+            weights = (matrix.T @ self._dual.T).T
+        else:
+            weights = dense(linear_weights(coefficients, counts, take_rows(matrix, support)))
         for model, own in self._weights.items():
             weights[model] = own
         return np.ascontiguousarray(weights)
@@ -239,7 +242,7 @@ class _Collector:
 
 def linear_weights(coefficients: Floats, counts: Indices | None, points: Matrix) -> Matrix:
     """Each model's weights, from the fields of a predictor that keeps support vectors."""
-    if counts is None or len(counts) == 2:
+    if counts is None:
         return coefficients @ points
     models = models_of_classes(len(counts)).repeat(counts, axis=0).T
     slots, vectors = coefficients.nonzero()

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svmqp.formulations.stack import DualStack
-from svmqp.numerics.arrays import EPSILON, Floats, inner_products, row_squares
+from svmqp.numerics.arrays import EPSILON, Floats, Matrix, inner_products, is_dense, row_squares
 from svmqp.proof.multipliers import FEASIBLE
 from svmqp.rows.design import Design
 from svmqp.rows.form import RowForm
@@ -85,11 +85,18 @@ def gram_products(stack: DualStack, coefficients: Floats) -> Floats:
     """Each Gram matrix times its lines of coefficients."""
     if stack.are_features:
         pairs = zip(stack.matrices, coefficients, strict=True)
-        return np.array([inner_products(inner_products(own, Z.T), Z) for Z, own in pairs])
+        return np.array([_through_features(features, own) for features, own in pairs])
     from svmqp.kernels.compiled.stack_loops import stack_products
 
     stack_products(tuple(stack.matrices), coefficients, values := np.zeros(coefficients.shape))
     return values
+
+
+def _through_features(features: Matrix, coefficients: Floats) -> Floats:
+    if is_dense(features):
+        return inner_products(inner_products(coefficients, features.T), features)
+    values: Floats = features @ (features.T @ coefficients.T)
+    return values.T
 
 
 def _row_terms(stack: DualStack, residual: Floats) -> tuple[Floats, Floats]:

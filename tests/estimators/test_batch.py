@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import svm
 from sklearn.datasets import make_classification
 from sklearn.metrics import r2_score
+from sklearn.preprocessing import normalize
 from svmqp_backends.native import NativeBackend
 
 import svmqp as sq
@@ -165,6 +166,16 @@ def test_newton_in_a_stack_reaches_liblinears_model(storage, monkeypatch):
     ours, theirs = LinearSVC().fit(data, y), svm.LinearSVC(tol=1e-10).fit(data, y)
     assert_allclose(ours.coef_, theirs.coef_, atol=1e-5)
     assert ours.n_iter_ < 10
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_descent_in_a_stack_reaches_liblinears_model(loss, monkeypatch):
+    text = normalize(sp.random_array((300, 4000), density=0.005, rng=0, format="csr"))
+    y, weights = np.arange(300) % 3, np.arange(300) % 4
+    monkeypatch.setattr("svmqp.batch.solve.SeparateSolver", None)
+    ours = LinearSVC(loss=loss).fit(text, y, weights)
+    theirs = svm.LinearSVC(loss=loss, tol=1e-9, max_iter=10**5).fit(text, y, weights)
+    assert_allclose(ours.decision_function(text), theirs.decision_function(text), atol=2e-3)
 
 
 def test_threads_and_stack_sizes_change_no_result(monkeypatch):
