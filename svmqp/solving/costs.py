@@ -73,6 +73,8 @@ BRIEF_STEP, SMALL_MULTIPLIER, SURE_MARGIN = 0.7, 10.0, 0.2
 """Signs of a well-conditioned kernel: iterations a row, free multipliers in units, a ν gap."""
 IMBALANCE_RESPONSE = 3.0
 """The curvature that a penalised equality adds to a row, in multiples of its own."""
+PRICED_STRIDE = 7
+"""One in this many constraints starts with a share of a penalised equality's price."""
 TIMED_WORK = 1e6
 """A product of fewer kernel values is too brief to tell how long a certificate will take."""
 

@@ -99,3 +99,16 @@ def test_contradicting_means_are_infeasible():
     first, second = svm.f(X[:300]).mean(), svm.f(X[300:600]).mean()
     with pytest.raises(sq.InfeasibleError):
         sq.solve(svm.subject_to(first >= 1, second >= 1, svm.f(X[:600]).mean() <= 0.9))
+
+
+def test_a_price_on_a_shared_intercept_does_not_stall_working_sets():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(2000, 8))
+    y = np.sign(X[:, 0] + 0.5 * random.normal(size=len(X)))
+    privileged = np.column_stack([np.abs(X[:, 0]), X[:, 1]])
+    f, slack = sq.Function(sq.RBF(1 / 8)), sq.Function(sq.RBF(1.0))
+    objective = (
+        0.5 * sq.squared_norm(f) + 0.05 * sq.squared_norm(slack) + 2 * slack(privileged).sum()
+    )
+    rules = [y * f(X) >= 1 - slack(privileged), slack(privileged) >= 0]
+    assert sq.solve(sq.Problem(objective, rules), working_set=True).status == "optimal"

@@ -16,6 +16,7 @@ from svmqp.numerics.arrays import Floats, Indices
 from svmqp.presolve.chain import Presolved
 from svmqp.presolve.equalities import EliminatePivots, PenaliseEqualities
 from svmqp.proof.intercepts import slack_variables
+from svmqp.proof.multipliers import imbalance
 from svmqp.rows.design import NARROW
 from svmqp.rows.form import Point, RowForm
 from svmqp.rows.units import Units
@@ -44,7 +45,11 @@ class Equalities:
         self._residual = units.residual
 
     def cold_start(self) -> Point:
-        """The origin, with each slack variable's price on the row that moves functions least."""
+        """The origin, with each slack variable's price on the row that moves functions least.
+
+        Other prices are spread over many constraints. A repair would put each on one, whose huge
+        multiplier the penalties would take hundreds of rounds to share out.
+        """
         form, (alpha, x) = self._form, self._form.origin()
         if self._has_slacks:
             label, coefficient, _ = form.groups
@@ -52,6 +57,13 @@ class Equalities:
             rows = self._greatest(-lengths, np.arange(form.size))
             rows = rows[rows >= 0]
             alpha[rows] = form.cost[form.penalised + label[rows]] / coefficient[rows]
+        if form.hard is None or self.are_kept:
+            return Point(alpha, x)
+        if (missing := imbalance(form, alpha.clip(form.lower, form.upper))[self._relaxed]).any():
+            from scipy.sparse.linalg import lsqr
+
+            rows = form.hard.nonzero()[0][:: costs.PRICED_STRIDE]
+            alpha[rows] += lsqr(form.equality_columns[rows][:, self._relaxed].T, missing)[0]
         return Point(alpha, x)
 
     def _greatest(self, values: Floats, active: Indices) -> Indices:
