@@ -26,7 +26,7 @@ from joblib import Parallel, delayed
 import svmqp as sq
 from svmqp.backend import Answer, Backend, Program, Settings, Shape
 from svmqp.research.crosschecking import judged
-from svmqp.research.measuring import measure
+from svmqp.research.measuring import Ask, measure
 from svmqp.research.planning import plan
 from svmqp.research.tables import Table
 from svmqp.solving.registry import get_backend
@@ -291,7 +291,7 @@ def outcomes(case: Case) -> Iterator[tuple[str, str, str]]:
         for backend, formulation, settings in _routes(case)
         for run in plan({"problem": problem}, [backend], [formulation], [1e-6], 1, **settings)
     ]
-    rows = judged(problem, [measure(problem, run) for run in runs]).rows
+    rows = judged(problem, [measure(problem, run, Ask(own_polishing=True)) for run in runs]).rows
     for row, refuted in zip(rows, refutations(problem, rows), strict=True):
         if row.success:
             outcome = "false optimal" if refuted else "optimal"

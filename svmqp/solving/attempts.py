@@ -12,15 +12,13 @@ import numpy as np
 
 from svmqp.formulations import formulate
 from svmqp.formulations.program import Iterate
-from svmqp.numerics.arrays import Floats, Mask, typical
-from svmqp.presolve.chain import Presolved
-from svmqp.presolve.features import CentreFeatures
-from svmqp.presolve.scaling import Scaling
+from svmqp.numerics.arrays import typical
 from svmqp.proof.diagnosis import require_feasible, require_solvable
-from svmqp.rows.form import Point, RowForm
+from svmqp.rows.form import Point
 from svmqp.solving import costs
 from svmqp.solving.backend import Answer, Stop
 from svmqp.solving.budget import Stage
+from svmqp.solving.framing import Framing
 from svmqp.solving.judge import Judge, Judged
 from svmqp.solving.refine import Attempts, refine
 from svmqp.solving.runner import Runner
@@ -86,18 +84,8 @@ def ask_backend(judge: Judge, runner: Runner, request: Request) -> Reply | None:
 class _FormAttempts(Attempts[Reply]):
     def __init__(self, judge: Judge, runner: Runner, request: Request) -> None:
         self._judge, self._runner, self._request = judge, runner, request
-        self._start, self._baseline = request.start, request.baseline
-        self._multiplier = request.multiplier or self._expected_multiplier(request.start)
-        self._moved_targets: Mask | None = None
-        self._may_move_targets, self._centres_kernels = True, False
-        self._anchor: Judged | None = None
-
-    def _expected_multiplier(self, start: Point | None) -> float:
-        if start is not None:
-            return self._judge.units.multiplier_at(start.alpha)
-        return min(
-            self._judge.units.slope, costs.EXPECTED_MULTIPLIER * self._judge.units.multiplier
-        )
+        self._framing = Framing.first(judge.units, request.start, request.multiplier)
+        self._latest: Judged | None = None
 
     def attempt(self, backend_tol: float, is_last: bool) -> Reply | None:
         runner, request = self._runner, self._request
@@ -111,10 +99,12 @@ class _FormAttempts(Attempts[Reply]):
         ):
             runner.rate_answer(lambda: self._own_error(point, self._judge(point)))
             return Reply(point, None, True)
-        judged = self._judge(point)
+        self._latest = judged = self._judge(point)
         error = self._own_error(point, judged)
         runner.rate_answer(lambda: error)
-        is_near = error <= min(costs.NEAR, max(costs.NEAR * self._baseline, request.tol))
+        anchor = self._framing.anchor
+        baseline = request.baseline if anchor is None else anchor.error
+        is_near = error <= min(costs.NEAR, max(costs.NEAR * baseline, request.tol))
         # On linear data, a backend that finds exact bounds gains digits faster than polishing.
         beats_retry = bool(self._judge.form.kernels) or is_last
         is_wanted = not answer.on_bounds or (beats_retry and judged.error > request.tol)
@@ -126,27 +116,19 @@ class _FormAttempts(Attempts[Reply]):
         return Reply(judged.point, judged, is_near)
 
     def _call(self, backend_tol: float) -> tuple[Point | None, Answer]:
-        runner, request, anchor = self._runner, self._request, self._anchor
+        runner, request, framing = self._runner, self._request, self._framing
         with runner.budget.stage(Stage.BUILD):
-            form, start = self._judge.form, self._start
-            if anchor is not None:
-                form = form.around(anchor.point, anchor.residual).changed(offset=anchor.proof.size)
-                start = form.origin()
-            form = self._within_reach(form) if runner.options.retry else form
-            chain = Presolved.unchanged(form, self._judge.units)
-            if self._centres_kernels:
-                chain = chain.then(CentreFeatures(form))
             is_dual = request.formulation == "dual"
-            chain = chain.then(Scaling(chain.form, chain.units, self._multiplier, for_dual=is_dual))
+            chain = framing.chain(
+                self._judge.form, for_dual=is_dual, may_retry=runner.options.retry
+            )
             program, first = formulate(chain.form, request.formulation), None
+            start = framing.start if framing.anchor is None else framing.anchor.point
             if start is not None and runner.backend.capabilities.warm_start:
                 first = program.embed(chain.apply(start))
 
         def point_of(iterate: Iterate) -> Point:
-            alpha, x = chain.undo(program.recover(iterate))
-            if anchor is None:
-                return Point(alpha, x)
-            return Point(anchor.point.alpha + alpha, anchor.point.x + x)
+            return chain.undo(program.recover(iterate))
 
         is_watched = request.role == Role.WHOLE and runner.options.callback is not None
         answer = runner.call(
@@ -166,35 +148,6 @@ class _FormAttempts(Attempts[Reply]):
 
         return observe
 
-    def _within_reach(self, form: RowForm) -> RowForm:
-        """The form with far bounds and far targets brought nearer, since they ruin accuracy.
-
-        That changes no answer unless one binds. Then the certificate fails, and a retry widens it.
-        """
-        units, fields = self._judge.units, {}
-        if self._anchor is not None or costs.FAR_BOUND * self._multiplier < units.slope < np.inf:
-            reach = costs.NEARER_BOUND * self._multiplier
-            fields = {"lower": _nearer(form.lower, reach), "upper": _nearer(form.upper, reach)}
-        is_far = np.abs(form.target) > costs.FAR_TARGET * units.residual
-        if self._may_move_targets and is_far.any():
-            # A row that far from its kink has its extreme slope, wherever exactly the kink is.
-            reach = costs.NEARER_TARGET * units.residual
-            slope = np.abs(np.where(form.target > 0, form.upper, form.lower))
-            is_far &= (slope < np.inf) & (
-                np.nan_to_num(slope, posinf=0.0) * form.curvature < reach / 2
-            )
-            fields["target"] = np.where(is_far, _nearer(form.target, reach), form.target)
-            self._moved_targets = is_far
-        return form.changed(**fields) if fields else form
-
-    def _targets_may_have_bound(self, judged: Judged | None) -> bool:
-        """Whether the model has come near a target that was moved, or has shown nothing."""
-        if judged is None or self._moved_targets is None:
-            return judged is None
-        before = self._judge.form.target if self._anchor is None else self._anchor.residual
-        covered = np.abs(before - judged.residual)[self._moved_targets].max(initial=0.0)
-        return bool(covered > costs.NEARER_TARGET * self._judge.units.residual / 2)
-
     def _own_error(self, point: Point, judged: Judged) -> float:
         """The answer's error. Multipliers that needed much repair were not near the optimum."""
         repaired = judged.point.alpha
@@ -210,34 +163,15 @@ class _FormAttempts(Attempts[Reply]):
             require_feasible(form, seconds)
 
     def prepare_retry(self, best: Reply | None) -> None:
-        """Rescale by what the multipliers turned out to be, or by C if nothing was learned."""
         form, units, judged = self._judge.form, self._judge.units, best and best.judged
-        self._may_move_targets &= not self._targets_may_have_bound(judged)
-        self._centres_kernels = units.diagonal < costs.FLAT_KERNEL * units.kernel_size
+        if (
+            judged is not None
+            and self._latest is not None
+            and judged.error > costs.INFORMATIVE_ERROR
+        ):
+            # Of two poor answers, the higher bound says more about the multipliers.
+            judged = max(judged, self._latest, key=lambda each: each.proof.certificate.bound)
         if judged is not None and not form.target.any():  # Its residual unit was only a guess.
             units = replace(units, residual=typical(np.abs(judged.residual)) or units.residual)
             self._judge = self._judge.with_units(units)
-        self._start = self._anchor = None
-        if judged is not None and _is_dominated(judged):
-            # Iterative refinement: in the step from this point, the terms that dominate are gone.
-            self._anchor, self._baseline = judged, min(judged.error, 1.0)
-            self._multiplier = self._expected_multiplier(None)
-        elif judged is not None and judged.error < costs.INFORMATIVE_ERROR:
-            self._multiplier, self._start = units.multiplier_at(judged.point.alpha), judged.point
-        elif self._multiplier < costs.FAR_BELOW_SLOPE * units.slope:
-            wider = costs.NEARER_BOUND * self._multiplier
-            self._multiplier = units.slope if units.slope < np.inf else wider
-        elif judged is not None:
-            self._multiplier = units.multiplier_at(judged.point.alpha)
-        else:
-            self._multiplier = units.multiplier
-
-
-def _is_dominated(judged: Judged) -> bool:
-    """Whether the answer is good for the largest terms, which hide the rest from a solver."""
-    dominance = judged.proof.dominance
-    return dominance > costs.DOMINANT and judged.error / dominance < costs.NEAR
-
-
-def _nearer(values: Floats, reach: float) -> Floats:
-    return np.where(np.isinf(values), values, values.clip(-reach, reach))
+        self._framing = self._framing.next(form, units, judged)

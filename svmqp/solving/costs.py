@@ -15,7 +15,7 @@ from svmqp.solving.shape import Shape
 
 NEAR = 1e-2
 """The error within which an answer is the backend's own, so that it may be polished."""
-TIGHTENINGS = (1.0, 1e-2, 1e-4)
+TIGHTENINGS = (1.0, 1e-2, 1e-4, 1e-4)
 """What each attempt multiplies the first tolerance by."""
 TIGHTEST_TOLERANCE = 1e-14
 ROUGH_TOLERANCES = (1e-3, 1e-5, 1e-6)
@@ -24,8 +24,10 @@ SNAPPED_TOL = 0.1
 """The share of ``tol`` that exact bounds may cost."""
 EXPECTED_MULTIPLIER = 30.0
 """In multipliers that one row would need alone: between separable data's and noisy data's."""
-FAR_BOUND, NEARER_BOUND = 1e7, 1e4
+FAR_BOUND, NEARER_BOUND = 1e6, 1e4
 """A bound this many expected multipliers away is first replaced by one that many away."""
+FEW_HEAVY_ROWS = 0.05
+"""If a smaller share of the rows reaches a nearer bound, the scale is right for the rest."""
 FAR_TARGET, NEARER_TARGET = 1e3, 30.0
 """The same for targets, in typical residuals."""
 FAR_BELOW_SLOPE = 0.1
@@ -34,6 +36,9 @@ INFORMATIVE_ERROR = 0.5
 """An answer with less error shows how large the multipliers are."""
 FLAT_KERNEL = 1e-4
 """A retry centres a kernel that varies by less than this share of its size."""
+RETRIES_BEFORE_ZOOM = 2
+ZOOM, CLOSEST_ZOOM = 0.1, 1e-8
+"""A step of less than this many units is magnified to that size, by at most one over the second."""
 DOMINANT = 1e2
 """An objective this many times the gap's size hides the rest from a solver's own measures."""
 

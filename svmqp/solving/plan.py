@@ -142,8 +142,11 @@ def _factored_bands(shape: Shape, form: RowForm, options: Options) -> Iterator[P
 
 def _whole_plans(shape: Shape, form: RowForm, options: Options) -> list[Plan]:
     backend, names = options.backend, _formulations(form, options)
+    reductions = (MergeRepeats,) if shape.kernel_cost and shape.may_compile else ()
     return [
-        Plan(Strategy.WHOLE, name, backend.name, estimate=backend.seconds(shape, name))
+        Plan(
+            Strategy.WHOLE, name, backend.name, 0, reductions, estimate=backend.seconds(shape, name)
+        )
         for name in names
         if options.working_set is not True
     ]

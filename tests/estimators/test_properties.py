@@ -28,7 +28,9 @@ def assert_proved(model, objective, problem):
     slack = 1e-9 * abs(other.objective) + 1e-14
     # Far targets with huge weights can be beyond float64, but then for an ordinary solve too.
     assert model.status_ == "optimal" or (other.status != "optimal" and certificate.gap < 1e-4)
-    assert objective == pytest.approx(certificate.objective, rel=max(1e-7, certificate.gap), abs=1e-12)
+    assert objective == pytest.approx(
+        certificate.objective, rel=max(1e-7, certificate.gap), abs=1e-12
+    )
     assert certificate.bound <= other.objective + slack
     assert objective <= other.objective * (1 + certificate.gap) + slack
 

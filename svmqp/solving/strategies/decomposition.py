@@ -194,7 +194,8 @@ class Decomposition(Rounds):
         judge = Judge.of(part, units, self.budget)
         if (reply := ask_backend(judge, self.job.runner, request)) is None:
             return None
-        self.is_near, step = reply.is_near and bool(reply.point.alpha.any()), reply.point.alpha
+        if (step := reply.point.alpha).any():
+            self.is_near = reply.is_near
         if reply.judged is None:
             return reply.point
         before, reached = bound_at_origin(part), reply.judged.proof.certificate.bound

@@ -12,6 +12,7 @@ import numpy as np
 from svmqp.numerics.arrays import Floats, Indices, Mask, dot
 from svmqp.presolve.chain import Presolved
 from svmqp.proof.certificate import Certificate, relative_size, worst_violation
+from svmqp.proof.intercepts import best_unpenalised
 from svmqp.rows.form import Point, RowForm
 from svmqp.rows.units import Units
 from svmqp.solving import costs
@@ -38,12 +39,24 @@ class Descent:
     ) -> None:
         self._form, self.units, self.alpha, self._x = form, units, point.alpha.copy(), point.x
         self.step = form.around(point, None if judged is None else judged.residual)
+        if judged is None and equalities.are_kept and form.cost[form.penalised :].any():
+            self._find_intercepts()
         self.active, self._level = np.arange(form.size), _gradient_level(self.step)
         self._noise = self._allowed_noise = 0.0  # The error that float32 has left in the gradient.
         is_dominated = judged is not None and judged.proof.dominance > 1
         self._size = judged.proof.size if judged is not None and is_dominated else np.inf
         self._equalities = equalities
         self._settle()
+
+    def _find_intercepts(self) -> None:
+        """Set the unpenalised unknowns for the multipliers that a ν model must start from."""
+        form, step, move = self._form, self.step, np.zeros(len(self._x))
+        residual = step.target + form.curvature * self.alpha
+        move[form.penalised :] = best_unpenalised(form, residual, move[form.penalised :])
+        self._x, self.step = (
+            self._x + move,
+            step.changed(target=step.target - step.design.times(move)),
+        )
 
     @property
     def error(self) -> float:
