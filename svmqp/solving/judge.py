@@ -72,6 +72,10 @@ class Judge:
             alpha, _ = make_feasible(self.form, point.alpha, self.units.multiplier, seconds)
             x = with_exact_zeros(self.form, self.units, Point(alpha, point.x))
             judged = self.as_model(Point(alpha, x))
+            if judged.error > costs.NEAR and (x != point.x).any():
+                # With a huge C even tiny weights hold the margin, and only polishing can drop them.
+                unchanged = self.as_model(Point(alpha, point.x))
+                judged = unchanged if unchanged.error <= costs.NEAR else judged
             if self._is_zero_better(judged):
                 return self.as_model(Point(alpha, np.zeros(len(point.x))))
             return judged
