@@ -60,11 +60,17 @@ def is_feasible(
 
 
 def make_feasible(
-    form: RowForm, alpha: Floats, size: float, seconds: float = math.inf
+    form: RowForm,
+    alpha: Floats,
+    size: float,
+    seconds: float = math.inf,
+    *,
+    keep_bounds: bool = False,
 ) -> tuple[Floats, bool]:
     """Nearby multipliers within their bounds, and whether they satisfy ``Bᵀα = g`` to rounding.
 
-    Multipliers that sit on a bound stay there if the others can make up the difference.
+    Multipliers that sit on a bound stay there if the others can make up the difference. Under an
+    L1 norm it is far quicker to scale them all down, which ``keep_bounds`` makes the last resort.
     ``size`` is a typical multiplier. Only the repairs that take long stop after ``seconds``.
     """
     deadline, noise = time.perf_counter() + seconds, _ON_BOUND * np.maximum(np.abs(alpha), size)
@@ -78,19 +84,24 @@ def make_feasible(
     if form.groups.are_disjoint:
         alpha = _balance_groups(form, alpha, _BALANCED * terms)
         return alpha, is_feasible(form, alpha, size)
-    if (separable := form.separable) is not None:
-        absorbed = _absorbed(form, separable, alpha, size, deadline - time.perf_counter())
-        if absorbed is not None and is_feasible(form, absorbed, size):
-            return absorbed, True
+    repairs = (_projected, _absorbed) if keep_bounds else (_absorbed, _projected)
+    for repair in repairs:
+        repaired = repair(form, alpha, size, deadline)
+        if repaired is not None and is_feasible(form, repaired, size):
+            return repaired, True
+    return alpha, False
+
+
+def _projected(form: RowForm, alpha: Floats, size: float, deadline: float) -> Floats | None:
     # Each projection can push some multipliers onto a bound, and the next does without those.
     for repair in (*[_project] * 4, _move_least, *[_project] * 3):
         step = repair(form, alpha, size, deadline - time.perf_counter())
         alpha = (alpha + step).clip(form.lower, form.upper)
         if is_feasible(form, alpha, size):
-            return alpha, True
+            return alpha
         if time.perf_counter() > deadline:
             break
-    return alpha, False
+    return None
 
 
 def balance_terms(form: RowForm, alpha: Floats, size: float) -> Floats:
@@ -99,13 +110,14 @@ def balance_terms(form: RowForm, alpha: Floats, size: float) -> Floats:
     return terms + np.abs(form.cost[form.penalised :])
 
 
-def _absorbed(
-    form: RowForm, separable: Separable, alpha: Floats, size: float, seconds: float
-) -> Floats | None:
+def _absorbed(form: RowForm, alpha: Floats, size: float, deadline: float) -> Floats | None:
     """Let the rows of an L1 norm balance their own equalities, as far as their bounds reach.
 
     Where they do not, all multipliers are scaled down, which needs no linear program.
     """
+    if (separable := form.separable) is None:
+        return None
+    seconds = deadline - time.perf_counter()
     is_equality = (form.penalty == 0) & (separable.ridge == 0)
     is_bare = is_equality & ~separable.kinked
     if np.count_nonzero(is_bare) == form.equalities:

@@ -65,11 +65,13 @@ class Judge:
         """A judge that repairs and polishes in better units, and certifies as this one does."""
         return Judge(replace(self.presolved, units=units), self._budget)
 
-    def __call__(self, point: Point) -> Judged:
+    def __call__(self, point: Point, *, keep_bounds: bool = False) -> Judged:
         """Make the multipliers feasible and the intercepts the best ones, then certify."""
         with self._budget.stage(Stage.CERTIFY), np.errstate(all="ignore"):
             seconds = self._budget.time_left
-            alpha, _ = make_feasible(self.form, point.alpha, self.units.multiplier, seconds)
+            alpha, _ = make_feasible(
+                self.form, point.alpha, self.units.multiplier, seconds, keep_bounds=keep_bounds
+            )
             x = with_exact_zeros(self.form, self.units, Point(alpha, point.x))
             judged = self.as_model(Point(alpha, x))
             if judged.error > costs.NEAR and (x != point.x).any():

@@ -167,3 +167,11 @@ def test_a_time_limit_is_kept_on_wide_text(backend, working_set):
     assert time.process_time() - began < 3
     assert solution.status in ("limit", "optimal")
     assert solution.certificate.bound <= solution.objective <= len(y)
+
+
+def test_tiny_weights_that_hold_the_margin_are_not_dropped():
+    X, y = sparse_data(40, 400)
+    X *= 10 ** np.random.default_rng(0).uniform(-3, 3, 400)
+    for working_set in False, True:
+        solution = solved(models.signs(X, y)[0], working_set=working_set)
+        assert (y * solution.decision_function(X)).min() > 1 - 1e-9

@@ -60,7 +60,7 @@ class Band(Rounds):
         if reply.is_near and not self.job.runner.options.polish:
             snapped = judge(judge.snapped(reply.judged))  # Or every row would stay free.
             answer = snapped.point if snapped.error <= max(reply.error, request.tol) else answer
-        found = self.job.judge(band.undo(answer))
+        found = self.job.judge(band.undo(answer), keep_bounds=True)
         self.growth.note(found.error, reply.is_near)
         return found
 

@@ -25,6 +25,8 @@ from svmqp.solving.strategies.rounds import Growth, Rounds
 class Generation(Rounds):
     """Each round solves one restricted problem: roughly while much is missing, then to the end."""
 
+    holds_bounds = False
+
     def __init__(self, job: Job) -> None:
         form, units = job.judge.form, job.judge.units
         most = max(form.size, form.design.width)

@@ -63,7 +63,10 @@ class Rounds(ABC):
     Attributes:
         is_near: Whether the backend solved its last sub-problem nearly, by itself.
         is_hopeless: Whether float64 could not prove what more rounds would reach.
+        holds_bounds: Whether rows are left out for being on a bound, so that they must stay there.
     """
+
+    holds_bounds = True
 
     def __init__(self, job: Job, growth: Growth, *, is_whole: bool = True) -> None:
         self.job, self.growth, self.is_whole = job, growth, is_whole
@@ -102,7 +105,9 @@ class Rounds(ABC):
 
     def _feasible(self, point: Point) -> Point:
         form, size = self.form, self.units.multiplier
-        alpha, is_feasible = make_feasible(form, point.alpha, size, self.budget.time_left)
+        alpha, is_feasible = make_feasible(
+            form, point.alpha, size, self.budget.time_left, keep_bounds=self.holds_bounds
+        )
         if not is_feasible:
             self._diagnose()
         return Point(alpha, point.x)
