@@ -13,7 +13,7 @@ from pathlib import Path
 
 from benchmarks import machine
 from benchmarks.data import PUBLIC, QUICK_ROWS, Data
-from benchmarks.harness import Bench
+from benchmarks.harness import BRIEF_CAP, Bench
 from benchmarks.suites import SUITES
 
 _RULES = """\
@@ -35,12 +35,19 @@ def main(arguments: Sequence[str] | None = None) -> None:
         print(f"**A quick run**, on at most {QUICK_ROWS} rows: the targets do not apply.\n")
     if options.cpu_time:
         print("**Times and caps are CPU seconds**, over all threads: the targets do not apply.\n")
-    bench = Bench(data, options.only, options.who, options.settings, options.cpu_time)
-    for suite in options.suites or SUITES:
-        with closing(bench):
+    if options.brief:
+        print(f"**A brief run**: some cases of each suite, with peers capped at {BRIEF_CAP:g} s.\n")
+    bench = Bench(
+        data, options.only, options.who, options.settings, options.cpu_time, options.brief
+    )
+    with closing(bench):
+        for suite in options.suites or SUITES:
+            bench.only = options.only or (SUITES[suite] if options.brief else "")
             for section in import_module(f"benchmarks.suites.{suite.replace('-', '_')}").run(bench):
                 if section:
                     print(section, flush=True)
+            if not options.brief:  # A long run leaves the workers holding much memory.
+                bench.close()
 
 
 def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
@@ -49,6 +56,7 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     add("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)} (default: all)")
     add("--data", type=Path, metavar="FOLDER", help="svmlight files, plain or .xz")
     add("--only", default="", metavar="PATTERN", help="a regular expression for the cases to run")
+    add("--brief", action="store_true", help="some cases of every suite, in about ten minutes")
     add("--quick", action="store_true", help="try everything once, on small data")
     add("--who", choices=["all", "svmqp", "peers"], default="all", help="whom to time")
     add("--settings", type=Path, metavar="FILE", help="keeps the peers' best settings, as JSON")

@@ -18,6 +18,7 @@ Judging: TypeAlias = Callable[[Any], float]
 """Gives an answer's relative error."""
 
 _BUDGET, _SEARCH_BUDGET, _OUR_CAP = 1.5, 0.1, 60.0
+BRIEF_CAP, _BRIEF_BUDGET = 5.0, 0.4
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,7 @@ class Bench:
     who: str = "all"
     settings_file: Path | None = None
     cpu_time: bool = False
+    is_brief: bool = False
     _workers: dict[str, Worker] = field(default_factory=dict)
     _results: dict[str, Result] = field(default_factory=dict)
 
@@ -84,6 +86,7 @@ class Bench:
             return race
         if self._runs(ours):
             race.ours = self._attempt(label, ours, judge, _BUDGET, {}, max(cap, _OUR_CAP))
+        cap = min(cap, BRIEF_CAP) if self.is_brief else cap
         for peer in filter(self._runs, peers):
             if (key := f"{case} | {peer.name}") not in self._results:
                 self._results[key] = self._at_its_best(key, case, peer, judge, cap)
@@ -135,7 +138,14 @@ class Bench:
         # A peer needs no warm-up: its short runs are repeated, and it has nothing to compile.
         warm_up = who.library == "svmqp" and not who.fresh
         budget = 0.0 if who.fresh or self.data.quick else budget
-        plan = Plan(cap, budget, who.calls if budget == _BUDGET else 1, warm_up, self.cpu_time)
+        calls = who.calls if budget == _BUDGET else 1
+        plan = Plan(
+            cap,
+            min(budget, _BRIEF_BUDGET) if self.is_brief else budget,
+            calls,
+            warm_up,
+            self.cpu_time,
+        )
         timing = self._time(who, partial(who.prepare, **settings), plan)
         result = Result(timing, settings)
         if judge is not None and result.finished:
