@@ -28,6 +28,8 @@ LEAST_FILLED = 0.7
 PATH_CHAINS = 2
 """A path is solved as so many chains. It is not the number of cores, so that results repeat."""
 
+_FEATURES_BYTES = 1 << 28  # A stack copies linear data, and an ordinary solve does not.
+_THREADED_ROWS, _THREADED_ENTRIES = 4000, 5e6  # A larger ordinary solve fills the cores by itself.
 _LINES_PER_MEMBER = 16  # Arrays as long as a member's rows, in the stack and its certificate.
 _ENTRIES_PER_CALL, _SPARSE_ENTRIES_PER_CALL = 4e6, 2e5  # A few milliseconds of steps.
 _LONGEST_MEMBER = 2.0  # Ctrl-C waits for a member in a stack, but not for an ordinary solve.
@@ -73,7 +75,9 @@ def stack_route(batch: Batch, family: DualFamily, options: Options, side: int) -
     entries = data.size / data.shape[0]
     as_features = _suits_features(batch, family, side)
     size = int(8 * side * ((entries if as_features else side) + _LINES_PER_MEMBER * members))
-    if size > STACKS_BYTES or not (as_features or _suits_gram(batch, family, side, members)):
+    if size > (_FEATURES_BYTES if as_features else STACKS_BYTES):
+        return None
+    if not (as_features or _suits_gram(batch, family, side, members)):
         return None
     rank = min(side, data.shape[1]) if batch.kernel.is_linear else None
     return Route(as_features, size, _limits(side, rank, len(batch.sizes) * members, options))
@@ -128,6 +132,14 @@ def single_rows_pay(batch: Batch) -> bool:
     members = batch.variants * len(batch.families)
     is_alone = members == 1 or len(batch.sizes) > 1
     return is_alone and members <= _FEW_MEMBERS and batch.matrix.cost <= _DEAR_VALUE
+
+
+def threads_pay(batch: Batch) -> bool:
+    """Whether ordinary solves should run side by side. Dense linear ones have BLAS's threads."""
+    data = batch.points.matrix
+    if batch.kernel.is_linear:
+        return not is_dense(data) and data.size <= _THREADED_ENTRIES
+    return bool(batch.sizes.max() <= _THREADED_ROWS)
 
 
 def whole_matrix_pays(batch: Batch, sides: list[int]) -> bool:

@@ -16,6 +16,7 @@ from svmqp.batch.members import Batch, Fits, Member, Subset
 from svmqp.batch.separate import SeparateSolver
 from svmqp.batch.stacks import allows_stacks
 from svmqp.batch.together import JointSolver
+from svmqp.kernels.definitions import Kernel, Precomputed
 from svmqp.numerics.threads import run_in_slices, thread_count
 from svmqp.solving.options import Options
 
@@ -34,14 +35,16 @@ def solve_batch(
     run = _Run(batch, options, collect, progress)
     stacks, others = plan_batch(batch, options)
     if stacks:
-        sides = [
-            int(batch.sizes[at]) for s in stacks if not s.route.as_features for at in s.subsets
-        ]
-        if batch.gram is None and len(sides) > 1 and costs.whole_matrix_pays(batch, sides):
-            batch.gram = batch.matrix.block(np.arange(len(batch.points)))
-        has_room = len(stacks) > 1 and thread_count() * stacks[0].route.bytes <= costs.STACKS_BYTES
-        _each(run.solve_stack, stacks, in_threads=has_room)
-    _each(run.solve_separately, others, in_threads=run.may_use_threads)
+        _store_gram(batch, stacks)
+        has_room = thread_count() * stacks[0].route.bytes <= costs.STACKS_BYTES
+        _each(run.solve_stack, stacks, in_threads=has_room and suits_threads(batch.kernel))
+    if others:
+        _each(run.solve_separately, others, in_threads=run.may_use_threads)
+
+
+def suits_threads(kernel: Kernel) -> bool:
+    """Whether a kernel's values come from our own code. A user's may not be safe in threads."""
+    return kernel.trusted or isinstance(kernel, Precomputed)
 
 
 class Stack(NamedTuple):
@@ -74,6 +77,14 @@ def plan_batch(batch: Batch, options: Options) -> tuple[list[Stack], list[int]]:
     return stacks, others
 
 
+def _store_gram(batch: Batch, stacks: Sequence[Stack]) -> None:
+    """Compute the values of all the points at once, if several subsets would gain by it."""
+    subsets = [at for stack in stacks if not stack.route.as_features for at in stack.subsets]
+    sides = batch.sizes[subsets].tolist()
+    if batch.gram is None and len(sides) > 1 and costs.whole_matrix_pays(batch, sides):
+        batch.gram = batch.matrix.block(np.arange(len(batch.points)))
+
+
 def _dual_families(batch: Batch) -> list[DualFamily]:
     """The dual of each family; none unless they all have duals of one layout."""
     duals = [dual for family in batch.families if (dual := dual_family(family)) is not None]
@@ -82,7 +93,7 @@ def _dual_families(batch: Batch) -> list[DualFamily]:
 
 
 def _each(task: Callable[..., None], items: Sequence[object], *, in_threads: bool) -> None:
-    if in_threads:
+    if in_threads and len(items) > 1:
         run_in_slices(lambda at, _: task(items[at]), len(items), 1)
     else:
         for item in items:
@@ -103,8 +114,10 @@ class _Run:
 
     @property
     def may_use_threads(self) -> bool:
-        options = self.options
-        return options.backend.capabilities.threads and not (options.verbose or options.callback)
+        options, batch = self.options, self.batch
+        is_watched = options.verbose or options.callback
+        is_safe = options.backend.capabilities.threads and suits_threads(batch.kernel)
+        return is_safe and not is_watched and costs.threads_pay(batch)
 
     def solve_stack(self, stack: Stack) -> None:
         numbers, families, route = stack

@@ -10,7 +10,7 @@ from svmqp.batch import costs
 from svmqp.formulations.stack import DualStack, Grams, StackLimits
 from svmqp.modelling.fitted import Predictor
 from svmqp.numerics.arrays import Floats
-from svmqp.numerics.threads import run_in_slices
+from svmqp.numerics.threads import run_in_slices, stop_if_abandoned
 from svmqp.proof.certificate import Certificate
 from svmqp.solving.backend import Backend, Stop
 from svmqp.solving.history import Record
@@ -63,6 +63,7 @@ def call_backend(
     def solve(first: int, stop: int) -> None:
         members = range(runs[first].start, runs[stop - 1].stop)
         for start in range(0, len(members), per_call):  # Ctrl-C is seen between calls.
+            stop_if_abandoned()
             backend.solve_stack(stack, members[start : start + per_call], limits)
 
     if runs:

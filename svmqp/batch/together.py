@@ -67,7 +67,7 @@ class JointSolver:
             if subset.y is None:
                 residual[at] = 0.0
             elif self._kind.is_regression:  # An intercept takes up any constant in the targets.
-                targets = subset.y[0, subset.weights[0] > 0]
+                targets = subset.y[0, subset.weights.any(axis=0)]
                 centre = np.median(targets) if self._kind.intercept == "free" else 0.0
                 y[real] -= centre
                 residual[at], shift[at] = typical(np.abs(targets - centre)), centre

@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextvars import ContextVar
 from functools import cache
+from threading import Event
 from typing import Any
 
-_sharing = ContextVar("sharing", default=False)  # The cores are taken by an outer loop.
+_abandoned = ContextVar[Event | None]("abandoned", default=None)
+"""Within a loop that has taken the cores: the event that is set if its caller has given up."""
 
 
 @cache
@@ -40,23 +42,33 @@ def run_in_slices(task: Callable[[int, int], None], count: int, step: int) -> No
 
     The calling thread takes slices too, so Ctrl-C is seen between any two of them.
     """
-    starts, nested = iter(range(0, count, step)), _sharing.get()
-    helpers = 0 if nested or count <= step else min(thread_count(), -(-count // step)) - 1
+    starts, outer = iter(range(0, count, step)), _abandoned.get()
+    helpers = 0 if outer or count <= step else min(thread_count(), -(-count // step)) - 1
+    abandoned = Event() if helpers else outer
 
     def work() -> None:
-        token = _sharing.set(nested or helpers > 0)
+        token = _abandoned.set(abandoned)
         try:
             for start in starts:
+                stop_if_abandoned()
                 task(start, min(start + step, count))
         finally:
-            _sharing.reset(token)
+            _abandoned.reset(token)
 
     futures = [_pool(os.getpid()).submit(work) for _ in range(helpers)]
     try:
         work()
-    finally:
-        for _ in starts:  # Leaves the helpers nothing to start after an interrupt.
-            pass
         for future in futures:
             if not future.cancel():
                 future.result()
+    except BaseException:
+        if helpers and abandoned:
+            abandoned.set()
+            wait([future for future in futures if not future.cancel()])
+        raise
+
+
+def stop_if_abandoned() -> None:
+    """End a long task on a helper thread, which never sees Ctrl-C, once its caller has given up."""
+    if (abandoned := _abandoned.get()) and abandoned.is_set():
+        raise CancelledError

@@ -1,3 +1,5 @@
+import threading
+import time
 from functools import partial
 
 import numpy as np
@@ -254,3 +256,34 @@ def test_a_path_does_not_trust_a_stack():
     ):
         assert solution.plan.strategy != Strategy.STACK
         assert solution.objective == pytest.approx(right.objective, rel=2e-6)
+
+
+def test_an_interrupt_ends_the_work_of_other_threads(monkeypatch):
+    monkeypatch.setattr(threads, "thread_count", lambda: 2)
+    started, done = threading.Event(), []
+
+    def task(*_):
+        if threading.current_thread() is threading.main_thread():
+            started.wait(10)
+            raise KeyboardInterrupt
+        started.set()
+        threads.run_in_slices(lambda *_: done.append(time.sleep(0.01)), 1000, 1)
+
+    with pytest.raises(KeyboardInterrupt):
+        threads.run_in_slices(task, 2, 1)
+    assert started.is_set()
+    assert len(done) < 1000
+
+
+def test_a_callable_kernel_stays_on_the_calling_thread(monkeypatch):
+    monkeypatch.setattr(threads, "thread_count", lambda: 3)
+    monkeypatch.setattr(costs, "whole_matrix_pays", lambda *_: False)
+    monkeypatch.setattr(costs, "STACK_BYTES", 0)
+    callers = set()
+
+    def kernel(A, B):
+        callers.add(threading.current_thread())
+        return RBF(A, B)
+
+    SVC(kernel=kernel).fit(X, np.arange(70) % 6)
+    assert callers == {threading.current_thread()}

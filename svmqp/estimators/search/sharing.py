@@ -17,6 +17,7 @@ from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags
 
+from svmqp.batch.solve import suits_threads
 from svmqp.errors import SvmqpError
 from svmqp.estimators.classifiers import SVC, NuSVC
 from svmqp.estimators.kernel_machine import variances
@@ -27,7 +28,7 @@ from svmqp.estimators.search.distances import SharedDistances
 from svmqp.estimators.search.folds import FoldModels
 from svmqp.estimators.search.progress import Report
 from svmqp.estimators.search.scoring import Scoring, methods_called
-from svmqp.kernels.definitions import Kernel
+from svmqp.kernels.definitions import Kernel, as_kernel
 from svmqp.modelling.leaves import Points
 from svmqp.modelling.targets import row_weights
 from svmqp.numerics.arrays import Floats
@@ -95,7 +96,14 @@ def score_by_sharing(
 
     # Each thread holds a Gram matrix, and either a working set's or the one that it comes from.
     gram_bytes, threads = 8 * len(data.y) ** 2, thread_count()
-    threads = threads if threads <= len(paths) and 2 * threads * gram_bytes <= search.memory else 1
+    kernels = [getattr(path[0].model, "kernel", None) for path in paths]
+    are_ours = all(
+        suits_threads(as_kernel(kernel))
+        for kernel in kernels
+        if callable(kernel) and not isinstance(kernel, type)
+    )
+    if not are_ours or threads > len(paths) or 2 * threads * gram_bytes > search.memory:
+        threads = 1
     if 2 * gram_bytes > search.memory:
         return results
     has_room = (2 * threads + 1) * gram_bytes <= search.memory
