@@ -28,7 +28,8 @@ from svmqp.numerics.arrays import (
     times,
 )
 from svmqp.numerics.factors import damped_cholesky
-from svmqp.numerics.maps import Picks
+from svmqp.numerics.maps import LinearMap, Picks
+from svmqp.numerics.pick_sums import cheapest_map
 from svmqp.numerics.points import distinct_rows
 from svmqp.presolve.chain import Step
 from svmqp.presolve.kernels import with_separate_outputs
@@ -52,23 +53,27 @@ class Component(NamedTuple):
     """Squared rows, and the kernel blocks and design columns that they join together.
 
     Attributes:
-        others: Rows that stay and hold any of those, one for each that are multiples in them.
-        multiples: Each row that stays as a multiple of one of the ``others``, or of none.
+        points: Those of the new kernel, as CSR over the blocks' points and then the columns.
+        others: Every row that stays, over those points.
     """
 
     rows: Indices
     blocks: Indices
     columns: Indices
-    others: Indices
-    multiples: Picks
+    points: Matrix
+    others: LinearMap
+
+
+def squared_rows(form: RowForm) -> Indices:
+    """The rows whose loss is quadratic everywhere."""
+    return np.flatnonzero((form.lower == -np.inf) & (form.upper == np.inf) & (form.curvature > 0))
 
 
 def squared_components(form: RowForm) -> list[Component]:
     """The squared rows that can be eliminated, in groups that share no unknown."""
     if not (form.kernels and form.curved):
         return []
-    is_squared = (form.lower == -np.inf) & (form.upper == np.inf) & (form.curvature > 0)
-    if len(squared := is_squared.nonzero()[0]) <= 2 * LEFT_TO_BACKEND:
+    if len(squared := squared_rows(form)) <= 2 * LEFT_TO_BACKEND:
         return []
     squared = np.delete(squared, np.arange(LEFT_TO_BACKEND) * len(squared) // LEFT_TO_BACKEND)
     count, uses = len(form.kernels), _incidence(form)
@@ -77,32 +82,39 @@ def squared_components(form: RowForm) -> list[Component]:
     components = []
     for label in np.intersect1d(labels[:count], of_rows):
         rows, (blocks, columns) = squared[of_rows == label], np.split(labels == label, [count])
-        is_held = uses @ (labels == label)
-        is_held[rows] = False
-        blocks, columns, held = map(np.flatnonzero, (blocks, columns, is_held))
+        blocks, columns = np.flatnonzero(blocks), np.flatnonzero(columns)
         if _fixes_its_intercepts(form, rows, blocks, columns):
-            components.append(
-                Component(rows, blocks, columns, *_distinct(form, held, blocks, columns))
-            )
+            points, others = _new_points(_other_rows(form, rows, blocks, columns))
+            components.append(Component(rows, blocks, columns, points, others))
     return components
 
 
-def _distinct(
-    form: RowForm, rows: Indices, blocks: Indices, columns: Indices
-) -> tuple[Indices, Picks]:
-    """Some rows without multiples of one another, as the two walls of a tube are."""
-    scale, index = np.zeros(form.size), np.zeros(form.size, dtype=np.intp)
-    if not len(rows):
-        return rows, Picks(scale, index, 1)
-    parts = [form.kernels[at].rows.sparse()[rows] for at in blocks]
-    parts.append(sp.csr_array(form.design.rows(rows)[:, columns]))
-    entries = sp.hstack(parts, format="csr")
+def _other_rows(form: RowForm, rows: Indices, blocks: Indices, columns: Indices) -> Matrix:
+    """What each row but ``rows`` holds of some blocks' points and some columns."""
+    parts = [form.kernels[at].rows.sparse() for at in blocks]
+    entries = sp.hstack([*parts, sp.csr_array(form.design.matrix[:, columns])], format="csr")
+    stays = np.ones(form.size)
+    stays[rows] = 0.0
+    entries = scale_rows(entries, stays).sorted_indices()
     entries.eliminate_zeros()
-    entries.sort_indices()
-    leading = entries.data[entries.indptr[:-1]]
-    first, index[rows] = distinct_rows(scale_rows(entries, 1 / leading))
-    scale[rows] = leading / leading[first][index[rows]]
-    return rows[first], Picks(scale, index, len(first))
+    return entries
+
+
+def _new_points(entries: Matrix) -> tuple[Matrix, LinearMap]:
+    """Few rows of which all these are combinations, and the combinations.
+
+    They are the distinct rows up to a factor, as for the two walls of a tube; or the single values
+    if those are far fewer, as for pairs.
+    """
+    scale, index = np.zeros(entries.shape[0]), np.zeros(entries.shape[0], dtype=np.intp)
+    if not len(rows := np.diff(entries.indptr).nonzero()[0]):
+        return entries[rows], Picks(scale, index, 0)
+    scale[rows] = entries.data[entries.indptr[rows]]
+    directions = scale_rows(entries[rows], 1 / scale[rows])
+    first, index[rows] = distinct_rows(directions)
+    if 2 * len(used := np.unique(entries.indices)) < len(first):
+        return sp.eye_array(entries.shape[1], format="csr")[used], cheapest_map(entries[:, used])
+    return directions[first], Picks(scale, index, len(first))
 
 
 def _incidence(form: RowForm) -> Matrix:
@@ -189,7 +201,7 @@ class EliminateSquares(Step):
         for part in self._parts:
             if len(points := np.arange(len(part.features))):
                 matrix = GramCache().matrix(KernelMatrix(Linear(), part.features)).subset(points)
-                yield KernelBlock(matrix, points, part.component.multiples.take(self._kept), 1.0)
+                yield KernelBlock(matrix, points, part.component.others.take(self._kept), 1.0)
 
     def apply(self, point: Point) -> Point:
         return Point(point.alpha[self._kept], point.x[self._columns])
@@ -210,12 +222,12 @@ class _Eliminated:
 
     Attributes:
         minimum, values: The least of its norms and losses, and what each row then holds of it.
-        features: ``N L⁻ᵀ`` for the other rows, where ``L Lᵀ = H``.
+        features: ``N L⁻ᵀ`` for the new kernel's points N, where ``L Lᵀ = H``.
     """
 
     def __init__(self, form: RowForm, component: Component, features: list[Features]) -> None:
         self._form, self.component = form, component
-        rows, blocks, columns, others, _ = component
+        rows, blocks, columns, points, _ = component
         design = FeatureDesign(features, Design.of(compacted(form.design.matrix[:, columns])))
         self._squares, self._weights = design.take(rows), 1 / form.curvature[rows]
         ranks = [each.factor.rank for each in features]
@@ -229,14 +241,18 @@ class _Eliminated:
         self.values = design.times(x)
         residual = (form.target - self.values)[rows]
         self.minimum = dot(x, cost + 0.5 * penalty * x) + 0.5 * dot(self._weights, residual**2)
-        self.features = design.rows(others)
-        if len(others):
+        parts, start = [], 0
+        for _, factor in features:
+            parts.append(factor.combined(points[:, start + factor.order]))
+            start += len(factor.order)
+        self.features = np.hstack([*parts, dense(points[:, start:])])
+        if len(self.features):
             blas.dtrsm(1.0, self._upper, self.features.T, trans_a=1, overwrite_b=1)
 
     def restore(self, point: Point) -> None:
         """Fill in its unknowns and multipliers, from the multipliers of the other rows."""
-        form, (rows, _, columns, others, multiples) = self._form, self.component
-        sums = multiples.transposed_times(point.alpha)[: len(others)]
+        form, (rows, _, columns, _, others) = self._form, self.component
+        sums = others.transposed_times(point.alpha)[: len(self.features)]
         x = self._best + blas.dtrsv(self._upper, times(self.features.T, sums))
         point.alpha[rows] = self._weights * (form.target[rows] - self._squares.times(x))
         point.x[columns] = x[len(x) - len(columns) :]

@@ -21,24 +21,34 @@ from svmqp.presolve.squares import (
     eliminated_rows,
     point_tolerances,
     squared_components,
+    squared_rows,
 )
 from svmqp.rows.blocks import KernelBlock
 from svmqp.rows.form import RowForm
 from svmqp.solving import costs
 from svmqp.solving.shape import Shape
 
+_SAMPLED_ROWS = 64
+
 
 class Factoring(NamedTuple):
-    """A step, the seconds that it takes, and the shape of what it leaves.
-
-    Attributes:
-        spared: The seconds that a plan without the step spends beyond its own estimate.
-    """
+    """A step, the seconds that it takes, and the shape of what it leaves."""
 
     step: Callable[[RowForm], Step]
     seconds: float
     shape: Shape
-    spared: float = 0.0
+
+
+def squared_rows_seconds(form: RowForm) -> float:
+    """What a kernel model's squared rows add to the estimate of any plan that keeps them."""
+    if not (form.kernels and form.curved) or not len(rows := squared_rows(form)):
+        return 0.0
+    some = sample(rows, _SAMPLED_ROWS)
+    blocks = [block.take(some) for block in form.kernels]
+    diagonal = np.sum([np.square(block.row_lengths()) for block in blocks], axis=0)
+    points = sum(block.rows.sparse().nnz for block in blocks) / len(some)
+    stiffness = float(np.mean(diagonal / form.curvature[some]))
+    return costs.squared_rows_seconds(len(rows), form.size, stiffness, points)
 
 
 def elimination(form: RowForm, shape: Shape, tol: float, rival: float) -> Factoring | None:
@@ -48,19 +58,14 @@ def elimination(form: RowForm, shape: Shape, tol: float, rival: float) -> Factor
     ):
         return None
     is_gone = eliminated_rows(form, components)
-    gone, kept = np.flatnonzero(is_gone), np.flatnonzero(~is_gone)
-    stiffness = sum(np.square(block.row_lengths()[gone]) for block in form.kernels)
-    mean_stiffness = float(np.mean(stiffness / form.curvature[gone]))
-    some = form.take(sample(gone)).kernels
-    points = sum(block.rows.sparse().nnz for block in some) / some[0].rows.height
-    spared = costs.squared_rows_seconds(len(gone), form.size, mean_stiffness, points)
+    kept = np.flatnonzero(~is_gone)
     seconds = entries = 0.0
     for component in components:
         blocks = [form.kernels[at] for at in component.blocks]
         tolerances = [point_tolerances(form, block, is_gone, tol) for block in blocks]
         points = sum(len(block.points) for block in blocks)
-        width = _rank(blocks, tolerances, rival + spared) + len(component.columns)
-        others = len(component.others)
+        width = _rank(blocks, tolerances, rival) + len(component.columns)
+        others = component.points.shape[0]
         if 8 * others**2 > CACHE_BYTES:  # The new kernel's values are too dear to compute twice.
             return None
         seconds += costs.elimination_seconds(points, width, others, shape.kernel_cost)
@@ -72,7 +77,7 @@ def elimination(form: RowForm, shape: Shape, tol: float, rival: float) -> Factor
         kernel_cost=StoredRows.cost * len(components),
         may_compile=len(kept) > COMPILE_FROM,
     )
-    return Factoring(partial(EliminateSquares, tol=tol), seconds, left, spared)
+    return Factoring(partial(EliminateSquares, tol=tol), seconds, left)
 
 
 def features(form: RowForm, shape: Shape, rival: float) -> Factoring | None:

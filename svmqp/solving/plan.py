@@ -93,7 +93,8 @@ def choose_plan(presolved: Presolved, options: Options, budget: Budget, is_warm:
     """The cheapest plan that the options allow, or a sample's if time is too short for a bound."""
     shape = Shape.of(presolved.form)
     plans = _whole_plans(shape, presolved.form, options)
-    if min((plan.estimate for plan in plans), default=math.inf) > costs.LEAST_SECONDS_IN_PARTS:
+    whole = min((plan.estimate for plan in plans), default=math.inf)
+    if whole + factoring.squared_rows_seconds(presolved.form) > costs.LEAST_SECONDS_IN_PARTS:
         plans = list(candidate_plans(presolved.form, options, shape))
     plan = min(plans, key=lambda plan: (plan.start_up > max(budget.time_left, 0.0), plan.estimate))
     if plan.strategy == Strategy.DECOMPOSITION and budget.is_timed and not is_warm:
@@ -112,15 +113,14 @@ def candidate_plans(form: RowForm, options: Options, shape: Shape | None = None)
     if options.working_set is False or not form.kernels:
         yield from plans
         return
-    rival = min(plan.estimate for plan in plans)
-    eliminated = factoring.elimination(form, shape, options.tol, rival)
-    spared = 0.0 if eliminated is None else eliminated.spared
-    yield from (replace(plan, estimate=plan.estimate + spared) for plan in plans)
-    if eliminated is not None:
+    extra = factoring.squared_rows_seconds(form)
+    yield from (replace(plan, estimate=plan.estimate + extra) for plan in plans)
+    rival = extra + min(plan.estimate for plan in plans)
+    if (eliminated := factoring.elimination(form, shape, options.tol, rival)) is not None:
         yield from (
             _after(eliminated, plan) for plan in _plans_for(eliminated.shape, form, options)
         )
-    if (factored := factoring.features(form, shape, rival + spared)) is not None:
+    if (factored := factoring.features(form, shape, rival)) is not None:
         yield from (
             _after(factored, plan) for plan in _factored_bands(factored.shape, form, options)
         )

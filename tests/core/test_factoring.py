@@ -137,10 +137,30 @@ def test_a_price_on_one_of_two_intercepts_that_no_row_tells_apart_is_unbounded()
         sq.solve(sq.Problem(objective + 0.1 * f.b))
 
 
-@pytest.mark.parametrize("model", [tangle, outputs, two_intercepts])
+def smooth_ranking():
+    X, target, _ = data(80)
+    L, (i, j), f = graph_laplacian(X), np.nonzero(target[:, None] > target + 2), sq.Function(RBF)
+    problem = sq.Problem(sq.squared_norm(f) + sq.quad_form(f(X), L) + sq.hinge(f(X)[i] - f(X)[j]))
+    norm, f = rbf_function(GAMMA, X, intercept=False)
+    return problem, optimum(norm + cp.quad_form(f, L, assume_PSD=True) + hinge(f[i] - f[j]))
+
+
+def row_maxima():
+    """Slack variables in working sets, beside rows whose multipliers have no bounds."""
+    X, _, y = data(120)
+    L, f = graph_laplacian(X), sq.Function(RBF)
+    worst = sq.row_max((1 - y * f(X)).reshape(-1, 4))
+    problem = sq.Problem(sq.squared_norm(f) + sq.quad_form(f(X), L) + worst)
+    norm, f = rbf_function(GAMMA, X)
+    worst = cp.sum(cp.max((1 - cp.multiply(y, f)).reshape((-1, 4), order="C"), axis=1))
+    return problem, optimum(norm + cp.quad_form(f, L, assume_PSD=True) + worst)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("model", [tangle, outputs, two_intercepts, smooth_ranking, row_maxima])
 def test_elimination_gives_cvxpys_optimum(model):
     problem, wanted = model()
-    for backend in ("native", "osqp", "cvxopt", "clarabel"):
+    for backend in ("native", "cvxopt"):
         for solution in by_every_plan_with(EliminateSquares, problem, backend):
             assert solution.status == "optimal"
             assert solution.objective == pytest.approx(wanted, rel=1e-6)

@@ -81,7 +81,8 @@ class Equalities:
         if not self._has_slacks:
             return None
         label, coefficient, _ = self._form.groups
-        rows = self._greatest(-step.lower * np.abs(coefficient[active]), active)
+        lower = np.where(self._is_tied[active], step.lower, 0.0)  # Others' may be infinite.
+        rows = self._greatest(-lower * np.abs(coefficient[active]), active)
         return np.where(self._is_tied[active], rows[label[active]], -1)
 
     def levelled(self, step: RowForm, active: Indices, pivots: Indices) -> Floats:

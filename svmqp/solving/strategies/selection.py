@@ -46,7 +46,7 @@ class Violations:
     @property
     def count(self) -> int:
         """How many rows on a bound would leave it."""
-        return int(np.count_nonzero((np.maximum(*self._directions) > 0) & ~self.free))
+        return int(np.count_nonzero((reduce(np.maximum, self._directions) > 0) & ~self.free))
 
     def active(self, least: int) -> Mask | None:
         """The rows that are free or might soon be, if that leaves enough out to be worth a copy."""
