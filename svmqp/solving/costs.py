@@ -139,6 +139,9 @@ WIDEST_SUMMARY = 2000
 """Each block sends a dense matrix of this side, 32 MB, for the quadratic part of its losses."""
 SCREENING_IDLE_ROUNDS, ROUNDS_IN_MEMORY = 2, 3
 """Rounds before the band doubles; and before rows that are in memory are all searched at once."""
+PILOT_THINNING, ESCAPED_SHARE, TIED_REACH = 8, 0.03, 0.02
+"""A pilot is this many times smaller than the sample. It fails if this share of the rows that
+change side are outside the band, or if the band has this share of the width that is usual."""
 UNLIKE_SHARE = 0.1
 """Rows that no mean can stand for may take this share of the band."""
 
@@ -243,14 +246,17 @@ def most_screened_rows(row_bytes: float) -> int:
 
 
 def screened_rows(rows: float, unknowns: int, row_bytes: float) -> int:
-    """How many rows the sample has, and how many a pass keeps."""
-    wanted = max(SCREENED_FACTOR * (rows * unknowns) ** (2 / 3), LEAST_SCREENED)
-    return min(math.ceil(wanted), most_screened_rows(row_bytes))
+    """How many rows the sample of streamed data has, and how many a pass keeps."""
+    return min(_wanted_rows(rows, unknowns), most_screened_rows(row_bytes))
+
+
+def _wanted_rows(rows: float, unknowns: int) -> int:
+    return max(math.ceil(SCREENED_FACTOR * (rows * unknowns) ** (2 / 3)), LEAST_SCREENED)
 
 
 def screening(shape: Shape, new_rows: int, backend: Estimate) -> tuple[int, float]:
     """The rows that passes would keep, and the seconds for those passes and two small bands."""
-    kept = screened_rows(shape.rows, shape.unknowns, 8 * shape.row_entries)
+    kept = _wanted_rows(shape.rows, shape.unknowns)
     if shape.rows <= 2 * kept or shape.equalities > NARROW or shape.unknowns > WIDEST_SUMMARY:
         return kept, math.inf
     passes = shape.rows * _SCREENING_ROW + _SCREENING_PASSES * shape.entries * ENTRY

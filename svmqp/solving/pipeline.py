@@ -27,6 +27,7 @@ from svmqp.solving.runner import Runner
 from svmqp.solving.solution import Solution, Status, Unknowns
 from svmqp.solving.strategies import STRATEGIES
 from svmqp.solving.strategies.job import Job, Outcome
+from svmqp.solving.strategies.screening.pilot import confirmed
 
 
 def run(
@@ -46,7 +47,9 @@ def run(
         )
     budget, lowered = Budget(options.time_limit, options.max_iter), problem.lower()
     presolved = presolve(with_shared_kernels(lowered.form, cache or GramCache()))
-    plan = plan or choose_plan(presolved, options, budget, is_warm=warm_start is not None)
+    if plan is None:
+        cheapest = choose_plan(presolved, options, budget, is_warm=warm_start is not None)
+        plan = confirmed(cheapest, presolved, budget)
     for reduction in plan.reductions:
         presolved = presolved.then(reduction(presolved.form))
     start = None

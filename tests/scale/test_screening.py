@@ -8,7 +8,7 @@ import pytest
 import svmqp as sq
 from svmqp.solving.options import Options
 from svmqp.solving.pipeline import run
-from svmqp.solving.plan import Plan, Strategy, candidate_plans
+from svmqp.solving.plan import Plan, Strategy
 from svmqp.solving.registry import get_backend
 from tests.core.test_attribution import Broken
 from tests.scale.helpers import all_at_once, assert_same_optimum, hinge_objective, make
@@ -62,12 +62,11 @@ def test_a_broken_backend_is_not_optimal(fault):
     assert screened(problem, Broken(fault)).status != "optimal"
 
 
-def test_passes_are_chosen_for_very_tall_data_but_not_for_constraints():
-    X, _, y = make(1_000_000, 2)
-    options = Options(get_backend("native"))
-    for C, is_screened in ((1, True), (np.inf, False)):
-        plans = candidate_plans(sq.classification(X, y, C).lower().form, options)
-        assert bool(min(plans, key=lambda plan: plan.estimate).screened) == is_screened
+def test_passes_are_chosen_for_very_tall_data_unless_rows_tie_or_are_constraints():
+    X, _, y = make(500_000, 2)
+    assert sq.solve(sq.classification(X, y)).plan.passes == 2
+    assert sq.solve(sq.classification(X.round(), y)).plan.passes == 0
+    assert sq.solve(sq.classification(X, X[:, 0] > 0, np.inf)).plan.passes == 0
 
 
 def test_constraints_and_a_huge_weight_cost_the_band_no_more_rounds():

@@ -30,7 +30,7 @@ def locate_margin(
     while start is None and form.size > costs.THINNING * strides[-1] * least:
         strides.append(costs.THINNING * strides[-1])
     for stride in reversed(strides[1:]):
-        sample, sample_units = _thinned(form, units, stride + 1)
+        sample, sample_units = thinned(form, units, stride + 1)
         search = _Smoothed(sample, sample_units, x, width, give_up)
         search.narrow(
             max(costs.SAMPLE_BAND_PER_UNKNOWN * unknowns, costs.SAMPLE_BAND_SHARE * sample.size)
@@ -41,7 +41,7 @@ def locate_margin(
     return search.finish()
 
 
-def _thinned(form: RowForm, units: Units, stride: int) -> tuple[RowForm, Units]:
+def thinned(form: RowForm, units: Units, stride: int) -> tuple[RowForm, Units]:
     """Every so-manyth row; and the constraints and very heavy rows, if those are few."""
     rows = np.arange(0, form.size, stride)
     share = len(rows) / form.size

@@ -84,9 +84,9 @@ class Screening:
             self._held = Rows.joined([self._held, screened.near])
             if (answer := self._answer(screened, screen, may_steady)) is None:
                 break
-            alpha, model = answer
-            # A pass over data that is not in memory is too dear to spend on the certificate alone.
-            following = None if blocks.are_in_memory else self._following(model)
+            alpha, model, is_steadied = answer
+            # In memory another pass is cheap, so it is made only if the certificate fails.
+            following = None if blocks.are_in_memory and not is_steadied else self._following(model)
             findings = self._visit(model, following)
             found = self._certified(alpha, model, findings)
             objective = found.proof.certificate.objective
@@ -120,7 +120,7 @@ class Screening:
 
     def _answer(
         self, screened: Screened, screen: Screen, may_steady: bool
-    ) -> tuple[Floats, Model] | None:
+    ) -> tuple[Floats, Model, bool] | None:
         """Solve the reduced problem. If that takes the margin out of the band, steady it."""
         reduced = Reduced(self._held.form, screened, screen, self._units)
         tol = costs.PART_TOL * self._tol
@@ -134,7 +134,7 @@ class Screening:
                 steadied = self._solved(stacked([reduced.form, crossing]), screen.centre, tol)
                 x = steadied.x if steadied is not None and self._part_error <= costs.NEAR else x
                 self._part_error = error
-        return reduced.undo(answer, x)
+        return *reduced.undo(answer, x), x is not answer.x
 
     def _crossing_rows(self, screen: Screen, x: Floats, tolerated: float) -> RowForm | None:
         """The sample's estimate of the loss that stand-ins leave out, if that is too much at x.
