@@ -33,7 +33,7 @@ SMO_WARM_GOAL, SMO_BOLDEST_GOAL = 1e-2, 1e-3
 """As shares of the last violation: the first goal after a warm start, and the least after that."""
 SMO_PROGRESS, SMO_CROWDED_PROGRESS, SMO_CROWDED = 0.1, 0.3, 0.7
 """A working set is left at this share of its violation; or that, with so large a share free."""
-SMO_LEAST_STEPS = 0.5
+SMO_LEAST_STEPS = 0.2
 """But not before so many steps a row, since a few rows can make up the worst violation."""
 SMO_WATCHED_STEPS, SMO_UNWATCHED_STEPS = 200, 20_000
 """Steps between looks at the clock, or for Ctrl-C."""

@@ -37,6 +37,7 @@ from .costs import SMO_BURST, SMO_OVERRELAXATION
 
 _BLOCKED = -1e300
 _ROUNDING = 1e-15
+_UNMOVED = 1e-12  # A start that moves the gradient less only balances an equality's rounding.
 _FLAT, _TINY = 1e-14, 1e-100  # The least curvature: a share of the diagonal, and in any case.
 _LANE_NUMBERS = np.arange(WIDTH, dtype=np.float64)
 
@@ -99,7 +100,7 @@ class _PaddedDual:
 
         hessian, diagonal = hessian_rows(padded)
         self._gradient = padded.target
-        if self._alpha.any() or form.cost[:count].any():
+        if np.abs(self._alpha).sum() * diagonal.max() > _UNMOVED or form.cost[:count].any():
             x = np.concatenate([padded.weights_for(self._alpha), np.zeros(form.equalities)])
             self._gradient = padded.around(Point(self._alpha, x)).target
         self._levels = np.zeros(form.equalities + 1)

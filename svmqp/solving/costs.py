@@ -72,6 +72,8 @@ MOST_FAILURES = 2
 """How often the largest working sets may fail to help."""
 THOROUGH_ROWS = 11
 """The most rows of a set that is solved to the end, in new rows."""
+FREED_SHARE = 0.7
+"""The share of the violators that such a set must leave room for, as they become free."""
 THOROUGH_MARGIN = 1 / 3
 """Such a set brings up to this many rows on a bound for each free one."""
 BRIEF_STEP, SMALL_MULTIPLIER, SURE_MARGIN = 0.7, 10.0, 0.2

@@ -82,7 +82,7 @@ class Decomposition(Rounds):
             kept = violations.free & (descent.alpha[descent.active] != 0)
             if self.growth.is_slow:  # Keeping old rows rules out cycles.
                 kept = kept | self._previous[descent.active]
-            kept = self._some_of(kept, most_kept)
+            kept = violations.mixed(most_kept, kept, self._random)
             entering = self._entering(descent, violations)
             chosen = violations.working_set(kept, most_kept, entering, varied=True)
         if new_rows >= size or not chosen.any():
@@ -132,16 +132,9 @@ class Decomposition(Rounds):
         more = min(int(costs.THOROUGH_MARGIN * number), violations.count) + new_rows
         if len(free) <= min(number + more, most):
             return np.ones(len(free), dtype=bool)
-        if number > most - new_rows:  # The free rows left out would undo any finer work.
-            return None
+        if number + costs.FREED_SHARE * violations.count > most - new_rows:
+            return None  # The free rows left out would undo any finer work.
         return free | violations.worst(min(more, most - number), ~free)
-
-    def _some_of(self, free: Mask, count: int) -> Mask:
-        """At random: the steepest free rows share one cause, which would hide all the others."""
-        free = free.copy()
-        if np.count_nonzero(free) > count:
-            free[self._random.permutation(free.nonzero()[0])[count:]] = False
-        return free
 
     def _take_step(self, descent: Descent, rows: Indices, is_thorough: bool) -> bool:
         """Solve a working set and move by its answer; False if the backend had none of any use."""
@@ -167,9 +160,12 @@ class Decomposition(Rounds):
     def _goal(
         self, descent: Descent, rows: Indices, is_thorough: bool, most: float = np.inf
     ) -> float:
-        """A step need only be well within the error that the other rows may leave."""
+        """A step need only be well within the error that the other rows may leave.
+
+        With every free row in the set, that shrinks with the square of the gap.
+        """
         left = 0.0 if is_thorough and len(rows) == descent.step.size else descent.error
-        left = min(left, most, 1.0 if is_thorough else costs.NEAR)
+        left = min(left, most, 1.0) ** 2 if is_thorough else min(left, most, costs.NEAR)
         return max(costs.PART_TOL * self.tol, costs.STEP_SHARE * left)
 
     def _request(

@@ -20,6 +20,8 @@ from svmqp.solving.judge import Judged
 from svmqp.solving.strategies.equalities import Equalities
 from svmqp.solving.strategies.selection import Violations
 
+_SURELY = 8.0  # Standard deviations.
+
 
 class Descent:
     """A point, and the problem in the step from it over the rows that are still active.
@@ -41,8 +43,9 @@ class Descent:
         self.step = form.around(point, None if judged is None else judged.residual)
         if judged is None and equalities.are_kept and form.cost[form.penalised :].any():
             self._find_intercepts()
+        # The errors that float32 has left in the gradient and in the bound, and the most in a step.
+        self._noise = self._bound_noise = self._allowed_noise = 0.0
         self.active, self._level = np.arange(form.size), _gradient_level(self.step)
-        self._noise = self._allowed_noise = 0.0  # The error that float32 has left in the gradient.
         is_dominated = judged is not None and judged.proof.dominance > 1
         self._size = judged.proof.size if judged is not None and is_dominated else np.inf
         self._equalities = equalities
@@ -132,7 +135,8 @@ class Descent:
             step = equalities.with_least_slacks(self.step, self.active)
         estimate = running_certificate(step, self.units, self._size)
         violation = max(estimate.violation, equalities.imbalance(step))
-        self.estimate = replace(estimate, violation=violation)
+        bound = estimate.bound - _SURELY * self._bound_noise
+        self.estimate = replace(estimate, bound=bound, violation=violation)
 
     def _update(self, move: Point) -> None:
         """Move the gradient, in float32 if its error is lost in what the step leaves to do."""
@@ -144,6 +148,8 @@ class Descent:
             residual -= block.times(move.alpha, single=single)
         self.step = step.around(move, residual)
         self._noise = math.hypot(self._noise, noise) if single else self._noise
+        length = math.sqrt(dot(move.alpha, move.alpha))
+        self._bound_noise = math.hypot(self._bound_noise, length * self._noise)
 
     def _refresh(self) -> None:
         """Compute the active rows' gradient again in float64, from the whole point."""

@@ -80,6 +80,17 @@ class Violations:
                 chosen[rows] = True
         return chosen
 
+    def mixed(self, count: int, among: Mask, random: np.random.Generator) -> Mask:
+        """At most about ``count`` of some rows: half the worst, and half at random.
+
+        The worst of many free rows share one cause, and would hide all the others.
+        """
+        if np.count_nonzero(among) <= count:
+            return among
+        chosen = self.worst(-(-count // 2), among)
+        chosen[random.permutation((among & ~chosen).nonzero()[0])[: count // 2]] = True
+        return chosen
+
     def working_set(self, kept: Mask, most_kept: int, new_rows: int, *, varied: bool) -> Mask:
         """The worst of the ``kept`` rows, if there are too many, and the worst of the others."""
         if np.count_nonzero(kept) > most_kept:
