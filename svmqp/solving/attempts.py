@@ -94,6 +94,7 @@ class _FormAttempts(Attempts[Reply]):
             return None
         # The next round judges it, and a large kernel's product is too dear to compute twice.
         is_solved_part = request.role == Role.PART and answer.stop == Stop.SOLVED
+        is_solved_part &= answer.iterations > 0
         if answer.on_bounds and (
             request.role == Role.STEP or (is_solved_part and self._judge.form.kernels)
         ):

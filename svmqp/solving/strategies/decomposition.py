@@ -38,6 +38,7 @@ class Decomposition(Rounds):
         super().__init__(job, growth, is_whole=is_whole)
         self._largest, self._reserved = min(size, largest), reserved
         self._previous, self._was_brief = np.zeros(size, dtype=bool), False
+        self._is_stuck = False
         self._random = np.random.default_rng(0)
         self._equalities = Equalities(self.form, self.units)
         self.budget.reserve(reserved)
@@ -89,7 +90,8 @@ class Decomposition(Rounds):
             chosen, is_thorough = np.ones(size, dtype=bool), is_easy
         self._previous[:] = False
         self._previous[descent.active[chosen]] = True
-        return descent.with_pivots(chosen), is_thorough
+        # Only a thorough step is judged, and tried again in better units if it falls short.
+        return descent.with_pivots(chosen), is_thorough or self._is_stuck
 
     def _entering(self, descent: Descent, violations: Violations) -> int:
         """How many rows to bring. While many wait, more at a time spare rounds their fixed cost.
@@ -152,6 +154,7 @@ class Decomposition(Rounds):
         if self.budget.is_timed and (work := descent.step.kernel_work(change)) > costs.TIMED_WORK:
             rate = (time.perf_counter() - began) / work
             self.budget.reserve(self._reserved + rate * self.form.kernel_work(descent.alpha))
+        self._is_stuck = not steps
         self.growth.note(descent.error, bool(change.any()))
         if self.is_whole:
             self.job.runner.history.add(descent.estimate, descent.alpha, certified=False)
