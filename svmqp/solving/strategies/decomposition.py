@@ -64,7 +64,11 @@ class Decomposition(Rounds):
                 break
             if rounds % costs.LOOK_AHEAD_EVERY == 0:
                 self._look_ahead(descent)
-            if descent.error <= costs.ESTIMATE_TOL * self.tol or self.is_over():
+            if (
+                descent.error <= costs.ESTIMATE_TOL * self.tol
+                or descent.is_blurred
+                or self.is_over()
+            ):
                 break
         found = self.job.judge(descent.point)
         if judged is not None and found.error > costs.STALLED * judged.error:

@@ -21,6 +21,7 @@ from svmqp.solving.strategies.equalities import Equalities
 from svmqp.solving.strategies.selection import Violations
 
 _SURELY = 8.0  # Standard deviations.
+_SINGLE_BIAS = 2e-7  # The error of float32 that all kernel values have in common.
 
 
 class Descent:
@@ -65,6 +66,11 @@ class Descent:
     def error(self) -> float:
         """The estimate's error."""
         return self.estimate.error
+
+    @property
+    def is_blurred(self) -> bool:
+        """Whether the objective has shrunk to the error that float32 left in it on the way."""
+        return _SURELY * self._bound_noise > abs(self.step.offset)
 
     @property
     def point(self) -> Point:
@@ -119,6 +125,11 @@ class Descent:
         self._update(Point(change, move.x))
         self.step.lower[rows], self.step.upper[rows] = lower - moved, upper - moved
         self._level = _gradient_level(self.step)
+        if self._noise:
+            # The errors are independent of a step, until it is they that the step follows.
+            followed = np.abs(change).sum() * self._noise / max(self._level, self._noise)
+            exposure = math.sqrt(dot(change, change)) + float(followed)
+            self._bound_noise = math.hypot(self._bound_noise, exposure * self._noise)
         if self._noise > self._level:
             self._refresh()
         self._settle()
@@ -147,9 +158,9 @@ class Descent:
         for block in step.kernels:
             residual -= block.times(move.alpha, single=single)
         self.step = step.around(move, residual)
-        self._noise = math.hypot(self._noise, noise) if single else self._noise
-        length = math.sqrt(dot(move.alpha, move.alpha))
-        self._bound_noise = math.hypot(self._bound_noise, length * self._noise)
+        if single and noise:
+            self._noise = math.hypot(self._noise, noise)
+            self._bound_noise += _SINGLE_BIAS * abs(self.step.offset - step.offset)
 
     def _refresh(self) -> None:
         """Compute the active rows' gradient again in float64, from the whole point."""
