@@ -74,6 +74,7 @@ LOADERS = {
     "OneClassSVM": estimators.OneClassSVM().fit,
     "L1": estimators.LinearSVC("l1").fit,
     "a search": estimators.GridSearchCV(estimators.LinearSVC(), {"C": [1]}).fit,
+    "a scorer": estimators.GridSearchCV(estimators.LinearSVC(), {"C": [1]}, scoring="f1").score,
 }
 
 

@@ -35,6 +35,13 @@ class GridSearchCV(model_selection.GridSearchCV):  # type: ignore[misc]
     {'C': 10}
     """
 
+    def score(self, X: Any, y: Any = None, **params: Any) -> Any:
+        """The best estimator's score. On Dask data, only its own ``score`` can stream."""
+        if self.scoring is not None:
+            for name, value in {"X": X, "y": y, **params}.items():
+                refuse_lazy(value, name)
+        return super().score(X, y, **params)
+
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Score every candidate on every split, and refit the best one."""
         self._validate_params()
