@@ -163,7 +163,7 @@ class KernelMatrix:
         vars(view).pop("_originals", None)
         view._index, view.size, view.diagonal = self._at(points), len(points), self.diagonal[points]
         if isinstance(self._values, StoredRows):
-            view._values = self._values.for_subsets()
+            view._values = self._values.whole()
         return view
 
     def _at(self, points: Indices) -> Indices:

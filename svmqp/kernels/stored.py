@@ -25,7 +25,7 @@ class StoredRows:
         self._slot, self._filled = np.full(len(self._column), -1), 0
         self._rows, self._lock = np.empty((min(size, most), size)), threading.Lock()
         if size <= COMPILE_FROM:
-            self.for_subsets()
+            self.whole()
 
     @classmethod
     def of(cls, matrix: Floats) -> "StoredRows":
@@ -35,8 +35,8 @@ class StoredRows:
         stored._rows, stored._filled = matrix, len(matrix)
         return stored
 
-    def for_subsets(self) -> "StoredRows | KernelProducts":
-        """The whole matrix if it fits. A subset would waste most of each single row."""
+    def whole(self) -> "StoredRows | KernelProducts":
+        """This store with every row in it, or else, if those do not fit, the products."""
         if len(self._rows) < len(self._points):
             return self._products
         self._remember(self._points)
@@ -50,6 +50,8 @@ class StoredRows:
         out: Floats | None = None,
     ) -> Floats:
         """A dense block; with ``scale``, a square one multiplied by it on both sides."""
+        if self._filled == 0 and 4 * len(rows) > 3 * len(self._points) and rows is columns:
+            self.whole()  # The certificate will need these values again.
         slots = self._slot[rows]
         missing = (slots < 0).nonzero()[0]
         if len(missing) and (rows is not columns or 2 * len(missing) > len(rows)):
