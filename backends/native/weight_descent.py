@@ -63,20 +63,22 @@ class _Problem:
     def __init__(self, form: RowForm, x: Floats) -> None:
         separable = form.separable
         assert separable is not None
-        self._form, self._separable, self.passes = form, separable, 0.0
+        self._source, self._separable, self.passes = form, separable, 0.0
         self._low, self._high = low, high = separable.low, separable.high
         self._penalty = form.penalty + separable.ridge
-        self._gain = np.divide(1, form.curvature, np.zeros(form.size), where=form.curvature > 0)
-        self._gain[separable.rows] = 0.0
-        self._columns, self._stored = flat_columns(form.design.matrix), form.design.stored
+        self._rows = np.delete(np.arange(form.size), separable.rows)
+        self._form = form = form.take(self._rows)
+        self._gain = 1 / form.curvature
+        self._columns, self._stored = flat_columns(form.design.matrix), max(form.design.stored, 1)
         self._x = np.where(np.isinf(np.where(x > 0, low, high)), 0.0, x)
         self._residual = form.target - form.design.times(self._x)
         self._damping = costs.FIRST_DAMPING
         everything, self._squares = np.arange(len(x)), np.empty(len(x))
         _weighted_squares(self._columns, everything, self._gain, self._squares)
         self._squares[self._squares == 0] = 1.0
-        ends = np.abs(np.nan_to_num([low, high], posinf=0.0, neginf=0.0)).max(axis=0)
-        self._scale = np.where(ends > 0, ends, costs.BARE_GRADIENT * np.sqrt(self._squares))
+        self._scale = np.where(
+            separable.prices > 0, separable.prices, costs.BARE_GRADIENT * np.sqrt(self._squares)
+        )
 
     def _slopes(self, residual: Floats) -> Floats:
         return clipped(residual * self._gain, self._form.lower, self._form.upper)
@@ -94,7 +96,9 @@ class _Problem:
 
     def point(self) -> Point:
         """The weights, and their multipliers."""
-        return Point(self._separable.completed(self._form, self._alpha, self._gradient), self._x)
+        alpha = np.zeros(self._source.size)
+        alpha[self._rows] = self._alpha
+        return Point(self._separable.completed(self._source, alpha, self._gradient), self._x)
 
     def step(self, violations: Floats, tol: float, sweeps: int) -> bool:
         """One Newton step; False if the objective cannot be lowered."""

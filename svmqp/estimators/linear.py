@@ -22,7 +22,7 @@ from svmqp.modelling.fitted import FittedFunction
 from svmqp.modelling.leaves import Points
 from svmqp.modelling.streamed import StreamedProblem
 from svmqp.multiclass.solve import MulticlassProblem
-from svmqp.numerics.arrays import Floats, inner_products, join
+from svmqp.numerics.arrays import Floats, inner_products, is_dense, join
 from svmqp.numerics.lazy import is_lazy
 from svmqp.numerics.validation import as_choice, as_count, as_number
 from svmqp.solving.backend import Backend
@@ -152,6 +152,11 @@ class LinearSVC(ScoredInBlocks, LinearClassifierMixin, SparseCoefMixin, _LinearM
         }
         # For two classes the joint model is the hinge SVM with twice the C.
         family = self._family() or partial(classification, C=2 * C, intercept="none")
+        width, used = points.matrix.shape[1], None
+        if l1 and not is_dense(points.matrix) and points.matrix.nnz:
+            # The norm has a row for each feature, and most hashed features are empty.
+            used = np.flatnonzero(np.bincount(points.matrix.indices))
+            points = Points(points.matrix[:, used], None)
         if l1:
             family = partial(l1_classification, C=C, loss=loss)
         problem = MulticlassProblem(family, points, y, **arguments)
@@ -166,6 +171,9 @@ class LinearSVC(ScoredInBlocks, LinearClassifierMixin, SparseCoefMixin, _LinearM
             solved = self._solve_multiclass(problem)
             weights, intercepts = solved.predictor.coefficients, solved.predictor.intercepts
             solutions = solved.solutions
+        if used is not None:
+            weights, narrow = np.zeros((len(weights), width)), weights
+            weights[:, used] = narrow
         self._keep(weights, intercepts, solutions)
         self._report(solutions)
         return self

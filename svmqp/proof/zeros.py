@@ -23,8 +23,8 @@ def with_exact_zeros(form: RowForm, units: Units, point: Point) -> Floats:
     held = separable.sums(
         separable.entries * point.alpha[separable.rows] * (separable.stiffness == 0)
     )
-    ends = np.abs(np.nan_to_num([low, high], posinf=0.0, neginf=0.0)).max(axis=0)
-    scale = np.where(ends > 0, ends, np.maximum(units.multiplier * sizes, np.abs(form.cost)))
+    prices = separable.prices
+    scale = np.where(prices > 0, prices, np.maximum(units.multiplier * sizes, np.abs(form.cost)))
     depth = np.minimum(held - low, high - held) / scale
     effect = np.abs(point.x) * sizes / units.residual
     is_zero = separable.kinked & (effect <= depth.clip(_ROUNDING, _LARGEST_REMOVED))

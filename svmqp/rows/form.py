@@ -19,7 +19,7 @@ from svmqp.numerics.arrays import (
 )
 from svmqp.numerics.limits import require_memory
 from svmqp.rows.blocks import KernelBlock
-from svmqp.rows.design import Columns, Design
+from svmqp.rows.design import NARROW, Columns, Design
 from svmqp.rows.groups import Groups, find_groups
 from svmqp.rows.separable import Separable
 
@@ -94,7 +94,14 @@ class RowForm:
     @cached_property
     def groups(self) -> Groups:
         """How the rows divide among the dual's equalities."""
-        return find_groups(self.equality_columns)
+        columns = self.equality_columns
+        is_crowded = self.equalities > NARROW and columns.size > self.size and self.hard is None
+        if is_crowded and not is_dense(columns) and self.separable is not None:
+            # Under an L1 norm nearly every column shares its rows, and no method needs the others.
+            return Groups(
+                np.zeros(self.size, np.intp), np.zeros(self.size), np.arange(self.equalities)
+            )
+        return find_groups(columns)
 
     @cached_property
     def separable(self) -> Separable | None:

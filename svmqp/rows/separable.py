@@ -82,6 +82,12 @@ class Separable:
         """Which unknowns have a kink at zero."""
         return self.low < self.high
 
+    @cached_property
+    def prices(self) -> Floats:
+        """The steepest finite slope beside each unknown's kink; 0 for a constraint alone."""
+        below, above = (np.where(np.isinf(end), 0.0, np.abs(end)) for end in (self.low, self.high))
+        return np.asarray(np.maximum(below, above))
+
     def gradient(self, form: "RowForm", alpha: Floats) -> Floats:
         """The derivative in each unknown of the cost and the other rows, at these multipliers."""
         others = alpha.copy()

@@ -81,7 +81,7 @@ class Shape:
             shape,
             kinked=int(is_optional.sum()),
             penalty_rows=len(separable.rows),
-            is_smooth=not is_flat.any(),
+            is_smooth=not is_flat.any() and len(separable.rows) < form.size,
             can_be_smoothed=bool((form.upper - form.lower)[is_flat].max(initial=0.0) < np.inf),
         )
 

@@ -9,6 +9,7 @@ import pytest
 import scipy.sparse as sp
 
 import svmqp as sq
+from svmqp.estimators import LinearSVC
 from svmqp.proof import multipliers
 from svmqp.solving.options import Options
 from svmqp.solving.pipeline import run
@@ -175,3 +176,12 @@ def test_tiny_weights_that_hold_the_margin_are_not_dropped():
     for working_set in False, True:
         solution = solved(models.signs(X, y)[0], working_set=working_set)
         assert (y * solution.decision_function(X)).min() > 1 - 1e-9
+
+
+def test_hashed_features_give_the_weights_of_their_used_columns():
+    X, y = text_like(100, 200, 3)
+    hashed = sp.csr_array((X.data, X.indices * 5000, X.indptr), shape=(100, 1_000_000))
+    narrow, wide = (LinearSVC(penalty="l1").fit(each, y) for each in (X, hashed))
+    assert np.count_nonzero(wide.coef_) == np.count_nonzero(narrow.coef_) > 0
+    assert wide.coef_[:, ::5000] == pytest.approx(narrow.coef_, abs=1e-4)
+    assert wide.intercept_ == pytest.approx(narrow.intercept_, abs=1e-4)
