@@ -27,7 +27,10 @@ def _column_units(form: RowForm, matrix: Matrix, floor: Floats) -> Floats:
     """One over each column's size in the losses, or in the constraints if only they have it."""
     sizes = column_squares(matrix)
     if form.hard is not None:
-        in_losses = column_squares(scale_rows(matrix, np.where(form.hard, 0.0, 1.0)))
+        is_data = np.where(form.hard, 0.0, 1.0)
+        if form.separable is not None:  # An L1 norm says nothing of a feature's size.
+            is_data[form.separable.rows] = 0.0
+        in_losses = column_squares(scale_rows(matrix, is_data))
         sizes = np.where(in_losses > 0, in_losses, sizes)
     sizes = sizes / form.size + floor
     return _power_of_two(np.where(sizes > 0, sizes, 1.0) ** -0.5)

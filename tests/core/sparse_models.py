@@ -104,4 +104,13 @@ def joint_l1(X, label):
     return problem, _joint_optimum(X, label, penalty=lambda W: cp.sum(cp.abs(W)))
 
 
-ROW_MODELS = (crammer_singer, with_intercepts, by_hand, joint_l1)
+def minimax(X, label):
+    """No row of a group is zero, and no weight has a penalty."""
+    f, W = sq.Function(intercept="none", outputs=3), cp.Variable((X.shape[1], 3))
+    targets = np.column_stack([label, -label, X[:, 0] ** 2])
+    problem = sq.Problem(sq.row_max(targets - f(X) + f(X).sum(axis=1)[:, None] / 3))
+    values = targets - X @ W @ (np.eye(3) - 1 / 3)
+    return problem, lambda: optimum(cp.sum(cp.max(values, axis=1)))
+
+
+ROW_MODELS = (crammer_singer, with_intercepts, by_hand, joint_l1, minimax)

@@ -185,3 +185,9 @@ def test_hashed_features_give_the_weights_of_their_used_columns():
     assert np.count_nonzero(wide.coef_) == np.count_nonzero(narrow.coef_) > 0
     assert wide.coef_[:, ::5000] == pytest.approx(narrow.coef_, abs=1e-4)
     assert wide.intercept_ == pytest.approx(narrow.intercept_, abs=1e-4)
+
+
+def test_an_l1_norm_does_not_set_the_scale_of_features_in_constraints():
+    X, label = sparse_data(100, 20, 6, seed=9)
+    problem, _ = models.joint_l1(X * np.logspace(3, -3, 20), label)
+    assert solved(problem).objective < len(label)  # The zero model's.

@@ -13,6 +13,7 @@ from svmqp.errors import InfeasibleError
 from svmqp.presolve.restriction import Restriction
 from svmqp.proof.multipliers import make_feasible
 from svmqp.proof.polish import snapped_point
+from svmqp.proof.zeros import with_exact_zeros
 from svmqp.rows.form import Point
 from svmqp.solving import costs
 from svmqp.solving.attempts import Reply, Request, Role, ask_backend
@@ -31,14 +32,14 @@ class Generation(Rounds):
         form, units = job.judge.form, job.judge.units
         most = max(form.size, form.design.width)
         super().__init__(job, Growth(min(job.plan.rows, most), most, costs.GENERATION_IDLE_ROUNDS))
-        self._rows = RowPricing(form, units)
+        self._rows = RowPricing(form)
         self._columns = ColumnPricing(form, units, ~self._rows.slacks)
         self._start, self._error = job.start, 1.0
+        self._latest, self._residual = job.start or form.origin(), form.target
 
     def first_point(self) -> Point:
         """The warm start, or the zero model with the slopes of its losses."""
         form, units = self.form, self.units
-        self._latest, self._residual = self._start or form.origin(), form.target
         if self._start is not None:
             self._residual = form.target - form.design.times(self._start.x)
             self._rows.note(snapped_point(form, units, self._start, self._residual).alpha)
@@ -62,17 +63,16 @@ class Generation(Rounds):
     def _guide(self) -> Point | None:
         """A rough answer to the whole problem, with a quadratic zone at the kink of each loss."""
         form, units = self.form, self.units
-        spans = np.where(
-            (form.curvature == 0) & (form.lower < form.upper), form.upper - form.lower, np.inf
-        )
+        spans = form.upper - form.lower
+        spans[(spans == 0) | (form.curvature > 0)] = np.inf
         if form.separable is not None:
             spans[form.separable.rows] = np.inf
         point = None
         for width in costs.GUIDE_WIDTHS:
-            smooth = replace(form, curvature=form.curvature + width * units.residual / spans)
-            request = Request("slack", costs.GUIDE_TOL, Role.STEP, point, polish=False)
             if self.budget.exhausted():
                 break
+            smooth = replace(form, curvature=form.curvature + width * units.residual / spans)
+            request = Request("slack", costs.GUIDE_TOL, Role.STEP, point, polish=False)
             if reply := ask_backend(Judge.of(smooth, units, self.budget), self.job.runner, request):
                 point = reply.point
         return point
@@ -88,7 +88,13 @@ class Generation(Rounds):
         if reply is None or reply.judged is None:
             return None
         found = self.job.judge(self._completed(part.undo(reply.point)))
-        self._latest, self._residual = part.undo(reply.point), found.residual
+        if reply.error > costs.INFORMATIVE_ERROR:  # It says nothing of what is missing.
+            self.growth.grow()
+            return found
+        alpha, x = reply.point
+        if tol > tight:  # The judge leaves a rough answer its small weights, where they still help.
+            x = with_exact_zeros(part.form, judge.units, reply.point)
+        self._latest, self._residual = part.undo(Point(alpha, x)), found.residual
         self._rows.note(part.undo(judge.snapped(reply.judged)).alpha)
         self._start = self._latest
         self.is_near, self._error = reply.is_near, min(found.error, 1.0)
@@ -99,7 +105,8 @@ class Generation(Rounds):
 
     def _choose(self) -> WorkingSet:
         count = self.growth.new_rows
-        rows = self._rows.choose(self._residual, count)
+        is_linear = bool(self._columns.optional[self.form.penalised :].any())
+        rows = self._rows.choose(self._residual, count, may_be_unbounded=is_linear)
         columns = self._columns.choose(self._latest, count)
         missing = max(rows.missing, columns.missing)
         return WorkingSet(rows.rows, rows.columns & columns.columns, rows.held, missing)

@@ -61,29 +61,33 @@ class RowPricing:
         slacks: The unknowns whose rows are the groups.
     """
 
-    def __init__(self, form: RowForm, units: Units) -> None:
+    def __init__(self, form: RowForm) -> None:
         self._form, groups = form, form.groups
         slacks = slack_variables(form)
         self.slacks, self._members = np.pad(slacks, (form.penalised, 0)), slack_rows(form, slacks)
         self._label = form.penalised + groups.label[self._members]
         self._coefficient = np.abs(groups.coefficient[self._members])
         self._prices = np.abs(form.cost[self._label]) / self._coefficient
-        self._support = np.zeros(len(self._members), bool)
+        self._support = self._shortest = np.zeros(len(self._members), bool)
+        if len(self._members):
+            lengths = form.design.row_counts[self._members]
+            self._support = self._shortest = self._leaders(-lengths.astype(np.float64))
 
     def at_rest(self, alpha: Floats) -> Floats:
         """The multipliers with each group's price on its shortest row, which moves no weight."""
-        if len(self._members):
-            lengths = self._form.design.row_counts[self._members]
-            self._support = self._leaders(-lengths.astype(np.float64))
-            alpha[self._members] = self._prices * self._support
+        alpha[self._members] = self._prices * self._shortest
         return alpha
 
     def note(self, alpha: Floats) -> None:
         """Take account of an answer, whose multipliers are exactly zero where they should be."""
         self._support = alpha[self._members] > 0
 
-    def choose(self, residual: Floats, count: int) -> WorkingSet:
-        """The violated rows, as far as their groups have room, and at least ``count`` others."""
+    def choose(self, residual: Floats, count: int, *, may_be_unbounded: bool) -> WorkingSet:
+        """The violated rows, as far as their groups have room, and at least ``count`` others.
+
+        If a new unknown has no penalty, a linear term could move it for ever. Each group then keeps
+        its shortest row too.
+        """
         form, label, width = self._form, self._label, len(self.slacks)
         rows, held = np.ones(form.size, bool), np.zeros(form.size)
         if not len(label):
@@ -102,6 +106,8 @@ class RowPricing:
             room = np.maximum(sizes, costs.NEW_PER_GROUP * -(-count // len(sizes)))
             near = near[_first_in_group(lead[near], label[waiting[near]], room)]
         chosen[waiting[near]] = True
+        if may_be_unbounded:
+            chosen |= self._shortest
 
         is_open = np.bincount(label[chosen], minlength=width) > 1
         is_open[label[0]] |= not is_open.any()
