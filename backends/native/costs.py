@@ -46,6 +46,10 @@ STACK_NEAR = 0.05
 """It takes rows that are within this share of the worst violation of moving."""
 STACK_PROGRESS, STACK_SETTLED = 0.1, 0.02
 """It is left at this share of the violation; at its square, if so few rows enter a free one."""
+STACK_RESOLUTION = 0.01
+"""The largest KKT violation at the end, as a share of the spread of the decision values."""
+STACK_TINY = 96
+"""With so few rows, no smaller working set would repay the choice of it."""
 STACK_CROWDED = 0.4
 """With this share of the rows in a working set, gathering it costs more than it saves."""
 STACK_SCALED_SHARE = 0.4

@@ -16,8 +16,10 @@ from .costs import (
     STACK_FREE_ROWS,
     STACK_NEAR,
     STACK_PROGRESS,
+    STACK_RESOLUTION,
     STACK_ROWS,
     STACK_SETTLED,
+    STACK_TINY,
     STEP_CALL,
     STEP_ROW,
 )
@@ -83,11 +85,14 @@ def _solve(
     while True:
         violation, noise = _measure(dual, alpha, values, gradient, levels)
         gap, free, entering = _score(dual, alpha, gradient, levels, scores)
-        is_done = gap <= tol
+        allowed_violation = _resolution(dual[0], values, tol)
+        is_done = gap <= tol and violation <= allowed_violation
         if violation <= noise or steps >= max_iter or seconds <= 0 or (is_done and spare <= 0):
             return steps
-        progress = STACK_PROGRESS if entering > STACK_SETTLED * free else STACK_PROGRESS**2
-        goal = max(violation * max(progress, 0.0 if is_done else 0.5 * tol / gap), 0.5 * noise)
+        is_settled = entering <= STACK_SETTLED * free or len(alpha) <= STACK_TINY
+        progress = STACK_PROGRESS**2 if is_settled else STACK_PROGRESS
+        enough = min(violation * tol / max(gap, tol), allowed_violation)
+        goal = max(violation * progress, 0.0 if is_done else 0.5 * enough, 0.5 * noise)
 
         most = max(STACK_ROWS, int(STACK_FREE_ROWS * free))
         count = _working_set(scores, violation, most, dual, alpha, rows)
@@ -113,6 +118,20 @@ def _solve(
         steps, seconds = steps + taken, seconds - taken * step_seconds
         if is_done:
             spare -= taken * step_seconds
+
+
+@inlined
+def _resolution(target: Any, values: Any, tol: float) -> float:
+    """The KKT violation that leaves the predictions settled.
+
+    A gap alone does not: where C is small, all decision values can lie within what it allows.
+    """
+    total = squares = size = 0.0
+    for k in range(len(values)):
+        total, squares = total + (values[k] - values[0]), squares + (values[k] - values[0]) ** 2
+        size += abs(target[k])
+    spread = max(squares / len(values) - (total / len(values)) ** 2, 0.0) ** 0.5
+    return float(STACK_RESOLUTION * max(spread, tol * size / len(values)))
 
 
 @inlined

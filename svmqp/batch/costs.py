@@ -33,7 +33,8 @@ _THREADED_ROWS, _THREADED_ENTRIES = 4000, 5e6  # A larger ordinary solve fills t
 _LINES_PER_MEMBER = 16  # Arrays as long as a member's rows, in the stack and its certificate.
 _ENTRIES_PER_CALL, _SPARSE_ENTRIES_PER_CALL = 4e6, 2e5  # A few milliseconds of steps.
 _LONGEST_MEMBER = 2.0  # Ctrl-C waits for a member in a stack, but not for an ordinary solve.
-_SPARE_WORK = 4.0  # Seconds times entries: a batch of tiny members is solved to full precision.
+# A few tiny members are solved to full precision: seconds each, up to so many rows in all.
+_SPARE_SECONDS, _SPARE_ROWS = 4e-4, 400
 _SOLVE_CALLS, _BLOCK_CALLS = 3e-3, 7e-5  # The Python around an ordinary solve, and around a block.
 _STORE_ENTRY, _GATHER_ENTRY, _STEPS_ENTRY = 1e-9, 4e-10, 1e-7
 # An ordinary solve computes few rows of its matrix. A whole one pays up to this side for one
@@ -99,7 +100,7 @@ def _limits(side: int, rank: int | None, members: int, options: Options) -> Stac
     ordinary = _STEPS_ENTRY * side**2 if rank is None else _INTERIOR_FLOPS * FLOP * side * rank**2
     max_iter = int(options.max_iter or sys.maxsize)
     seconds = min(_SOLVE_CALLS + ordinary, _LONGEST_MEMBER)
-    return StackLimits(max_iter, seconds, _SPARE_WORK / (members * side**2))
+    return StackLimits(max_iter, seconds, _SPARE_SECONDS * (members * side <= _SPARE_ROWS))
 
 
 def _suits_features(batch: Batch, family: DualFamily, side: int) -> bool:

@@ -169,15 +169,18 @@ class JointSolver:
             coefficients, values = coefficients * factors[:, None], values * factors[:, None]
             intercepts *= factors
         coefficients, values = (each.reshape(*self._shape, -1) for each in (coefficients, values))
-        intercepts, steps = intercepts.reshape(self._shape), self._stack.steps.reshape(self._shape)
-        numbers = np.array([proof.objective, proof.bound, proof.gap]).T.reshape(*self._shape, 3)
+        intercepts = intercepts.reshape(self._shape)
+        fields = proof.objective, proof.bound, proof.gap, self._stack.steps
+        objectives, bounds, gaps, steps = (field.tolist() for field in fields)
+        _, variants, families = self._shape
 
         def report(at: int, member: Member) -> Solution:
-            subset, index = self._subsets[at], (at, *member)
-            objective, bound, gap = numbers[index].tolist()
-            alpha = coefficients[index][: len(subset.rows)] * self._signs(subset, member[0])
-            certificate, backend = Certificate(objective, bound, gap, 0.0), self._options.backend
-            return stacked_solution(backend, certificate, int(steps[index]), timings, alpha)
+            subset, (variant, family) = self._subsets[at], member
+            k = (at * variants + variant) * families + family
+            signs = self._signs(subset, variant)
+            alpha = coefficients[at, variant, family, : len(subset.rows)] * signs
+            certificate = Certificate(objectives[k], bounds[k], gaps[k], 0.0)
+            return stacked_solution(self._options.backend, certificate, steps[k], timings, alpha)
 
         results: list[tuple[Fits, list[Member]]] = []
         for at, subset in enumerate(self._subsets):

@@ -10,10 +10,13 @@ import numpy as np
 
 from svmqp.formulations.stack import DualStack
 from svmqp.numerics.arrays import EPSILON, Floats, Matrix, inner_products, is_dense, row_squares
+from svmqp.numerics.threads import run_in_slices
 from svmqp.proof.multipliers import FEASIBLE
 from svmqp.rows.design import Design
 from svmqp.rows.form import RowForm
 from svmqp.rows.units import LARGEST_ROW_SHARE
+
+_CACHED_LINES = 48  # Of one product, so that its sums stay in a core's own cache.
 
 
 class StackUnits(NamedTuple):
@@ -88,7 +91,15 @@ def gram_products(stack: DualStack, coefficients: Floats) -> Floats:
         return np.array([_through_features(features, own) for features, own in pairs])
     from svmqp.kernels.compiled.stack_loops import stack_products
 
-    stack_products(tuple(stack.matrices), coefficients, values := np.zeros(coefficients.shape))
+    grams, values = tuple(stack.matrices), np.zeros(coefficients.shape)
+
+    def add(start: int, stop: int) -> None:
+        stack_products(grams, coefficients[:, start:stop], values[:, start:stop])
+
+    # Threads can share one matrix if it has all of its rows.
+    is_shared = stack.matrix_count == 1 and not stack.matrices.sources.size
+    lines = coefficients.shape[1]
+    run_in_slices(add, lines, _CACHED_LINES if is_shared else lines)
     return values
 
 

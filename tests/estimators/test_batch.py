@@ -36,7 +36,9 @@ def solved(families, y, kernel, backend=None, data=X, from_first=False, weights=
     targets = None if y is None else np.broadcast_to(y, weights.shape)
     batch = Batch.of(Points.of(data), kernel, families, Subset(np.arange(70), targets, weights))
     batch.from_first, batch.with_values, found = from_first, True, []
-    solve_batch(batch, Options(backend or NativeBackend()), lambda *call: found.append(call[2]))
+    solve_batch(
+        batch, Options(backend or NativeBackend(), tol=1e-9), lambda *call: found.append(call[2])
+    )
     return found[0]
 
 
@@ -238,7 +240,9 @@ def hand_written():
 def test_a_path_gives_the_solutions_of_cold_solves(problem, is_stacked):
     values = [3, 0.031, 0.33, 1, 10]
     first = sq.solve(problem.with_C(0.05), "clarabel")
-    for C, solution in zip(values, sq.path(problem, values, warm_start=first), strict=True):
+    for C, solution in zip(
+        values, sq.path(problem, values, warm_start=first, tol=1e-9), strict=True
+    ):
         cold = sq.solve(problem.with_C(C), "clarabel")
         assert (solution.status, solution.plan.strategy == Strategy.STACK) == (
             "optimal",
