@@ -84,7 +84,8 @@ def _wide_races(bench: Bench) -> Iterator[Race]:
 def _race(bench: Bench, name: str, dataset: Dataset, solvers: Sequence[str], target: float) -> Race:
     """A first solve in a new process gives the peak memory, the optimum and the peers' cap."""
     case, fit = f"{name}: {dataset.name}", RECIPES[name].fit
-    first = bench.race(case, _ours(fit, dataset, fresh=True), judge=_error, target=target)
+    is_full = not bench.data.quick  # Starting processes would take most of a quick run.
+    first = bench.race(case, _ours(fit, dataset, fresh=is_full), judge=_error, target=target)
     if first.ours is None or not first.ours.finished:
         return first
     judge = partial(_error, optimum=first.ours.timing.answer.objective)
@@ -97,8 +98,9 @@ def _race(bench: Bench, name: str, dataset: Dataset, solvers: Sequence[str], tar
         _LEAST_CAP if bench.data.quick else _MOST_CAP,
     )
     race = bench.race(case, _ours(fit, dataset), peers, judge, cap=cap, target=target)
-    peak = first.ours.timing.peak_bytes
-    race.extras["peak"] = f"{peak / 1e6:,.0f} MB: {verdict(peak < _MEMORY)}"
+    if is_full:
+        peak = first.ours.timing.peak_bytes
+        race.extras["peak"] = f"{peak / 1e6:,.0f} MB: {verdict(peak < _MEMORY)}"
     return race
 
 
@@ -110,7 +112,7 @@ def _plain_races(bench: Bench) -> Iterator[Race]:
         case, plain = f"{name}: {dataset.name}", _ours(recipe.plain, dataset, "plain")
         race = bench.race(f"{case}, against plain", _ours(recipe.fit, dataset), [plain], _error)
         race.target = 1 / most
-        if name.startswith("fairness") and race.ours is not None:
+        if name.startswith("fairness") and race.ours is not None and not bench.data.quick:
             ours, theirs = (
                 _peak(bench, race.case, job, dataset) for job in (recipe.fit, recipe.plain)
             )

@@ -225,6 +225,10 @@ class Expression(Symbolic):
     def __pow__(self, other: Any) -> NoReturn:
         raise InputError("a power is a product of unknowns; for a sum of squares use squared(...)")
 
+    def max(self, *_: Any, **__: Any) -> NoReturn:
+        """Refused, since a maximum is not affine."""
+        raise InputError("for a sum of maxima in the objective use row_max(...)")
+
     def __abs__(self) -> NoReturn:
         raise InputError("for a sum of absolute values in the objective use absolute(...)")
 
@@ -263,6 +267,7 @@ def _diff(expression: Expression, n: int = 1, axis: int = -1) -> Expression:
 _NUMPY: Mapping[Any, Callable[..., Any]] = {
     np.sum: Expression.sum,
     np.mean: Expression.mean,
+    np.max: Expression.max,
     np.diff: _diff,
     np.ravel: Expression.ravel,
     np.reshape: Expression.reshape,

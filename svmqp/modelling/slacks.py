@@ -21,8 +21,8 @@ class Slack(NamedTuple):
     """A variable that is no longer in the problem.
 
     Attributes:
-        relaxed: The position of the set of rows that it relaxed, with the factors ``factor``.
-        bound: The constraint that held it above ``minimum``, with the factors ``bound_scale``.
+        relaxed: The position of the set of rows that it relaxed, times ``factor``.
+        bound: The constraint that held it above ``minimum``, times ``bound_scale``.
         cost: Its coefficients in the objective.
     """
 

@@ -201,6 +201,7 @@ BAD = {
     "cannot reshape": [lambda E: E.reshape(5, -1)],
     "row_max takes a matrix": [lambda E: sq.row_max(E[0]), lambda E: sq.row_max(E[:, :0])],
     "weights has length 3": [lambda E: sq.row_max(E, weights=[1, 1, 1])],
+    "use row_max": [lambda E: E.max(axis=1), lambda E: np.max(E, axis=1)],
     "not convex": [lambda E: -sq.row_max(E)],
     "infinite weight": [lambda E: np.inf * sq.row_max(E)],
     "must be a scalar": [lambda E: sq.Problem(E)],
