@@ -140,13 +140,13 @@ def test_a_precomputed_kernel_has_several_outputs_and_a_norm():
         assert_allclose(found, wanted, atol=1e-5)
 
 
-def test_a_solution_with_several_outputs_pickles(tmp_path):
+def test_a_solution_with_several_outputs_is_stored(tmp_path):
     f = sq.Function(sq.RBF(0.3), outputs=K)
     solution = solved(sq.Problem(sq.squared_norm(f) + sq.squared(Y - f(X))))
     copy = pickle.loads(pickle.dumps(solution))
     assert_same(copy.decision_function(X), solution.value(f(X)))
-    with pytest.raises(sq.InputError, match="several functions or outputs"):
-        solution.save(tmp_path / "model")
+    solution.save(tmp_path / "model")
+    assert_same(sq.load(tmp_path / "model").decision_function(X), solution.value(f(X)))
 
 
 @pytest.mark.parametrize("kernel", [None, sq.RBF(0.3)], ids=str)
