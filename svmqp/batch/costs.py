@@ -34,7 +34,7 @@ _LINES_PER_MEMBER = 16  # Arrays as long as a member's rows, in the stack and it
 _ENTRIES_PER_CALL, _SPARSE_ENTRIES_PER_CALL = 4e6, 2e5  # A few milliseconds of steps.
 _LONGEST_MEMBER = 2.0  # Ctrl-C waits for a member in a stack, but not for an ordinary solve.
 # A few tiny members are solved to full precision: seconds each, up to so many rows in all.
-_SPARE_SECONDS, _SPARE_ROWS = 4e-4, 400
+_SPARE_SECONDS, _SPARE_ROWS = 4e-4, 192
 _SOLVE_CALLS, _BLOCK_CALLS = 3e-3, 7e-5  # The Python around an ordinary solve, and around a block.
 _STORE_ENTRY, _GATHER_ENTRY, _STEPS_ENTRY = 1e-9, 4e-10, 1e-7
 # An ordinary solve computes few rows of its matrix. A whole one pays up to this side for one
