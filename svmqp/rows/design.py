@@ -181,7 +181,8 @@ class Design:
     @property
     def is_large(self) -> bool:
         """Whether its data has enough samples to be worth a wait for the compiler."""
-        return any(group.values.shape[0] > COMPILE_FROM for group in self.groups[:1])
+        first = [g.values if isinstance(g, Columns) else g.terms for g in self.groups[:1]]
+        return any(matrix.shape[0] > COMPILE_FROM for matrix in first)
 
     @cached_property
     def flat(self) -> FlatDesign:
