@@ -116,6 +116,7 @@ _KERNEL_OPERATION = 3e-11
 _SMO_CALLS, _SMO_ENTRY, _SMO_CACHED_ROWS = 3e-4, 6e-10, 1500
 _LEAST_PASSES, _PASSES_PER_CONDITION, _SQUARE_PASSES = 12, 40, 100
 _PASS_CALLS, _PASS_ROW, _SPARSE_ENTRY, _DENSE_ENTRY = 4e-5, 2.5e-8, 1e-9, 7e-10
+_GROUP_NEWTON_ENTRY, _FILLED_PASSES = 1.5e-8, 400
 _GROUP_PASSES, _WEIGHT_PASSES, _WEIGHT_CALLS = 30, 40, 3e-3
 _PROXIMAL_CALLS, _PROXIMAL_ENTRY, _PROXIMAL_CUBE = 1.5e-3, 1e-8, 3e-11
 _NEWTON_CUBE = 7e-11  # Ten factorisations.
@@ -149,7 +150,10 @@ def primal_methods(shape: Shape) -> dict[Method, float]:
     """The same for the primal."""
     if not (shape.is_smooth and shape.may_compile):
         return {}
-    return {Method.WEIGHT_DESCENT: _WEIGHT_CALLS + _WEIGHT_PASSES * _pass_seconds(shape)}
+    # Features that share most of their rows are correlated, and coordinate steps then gain little.
+    fill = shape.entries / (max(shape.rows - shape.penalty_rows, 1) * shape.unknowns)
+    passes = _WEIGHT_PASSES + _FILLED_PASSES * fill
+    return {Method.WEIGHT_DESCENT: _WEIGHT_CALLS + passes * _pass_seconds(shape)}
 
 
 def _pass_seconds(shape: Shape) -> float:
@@ -177,6 +181,8 @@ def affordable_passes(shape: Shape) -> float:
     if not can_factor(shape):
         return MOST_PASSES
     newton = min(interior_point_seconds(shape, name) for name in ("dual", "slack"))
+    if shape.is_grouped:  # Its rows are formed as sparse ones, whose products are far slower.
+        newton += _GROUP_NEWTON_ENTRY * shape.entries * shape.row_entries
     return newton / _pass_seconds(shape)
 
 
