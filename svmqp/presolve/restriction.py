@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from svmqp.numerics.arrays import Floats, Mask
+from svmqp.numerics.arrays import Floats, Mask, better_dense, dense
 from svmqp.presolve.chain import Step
+from svmqp.rows.design import Design
 from svmqp.rows.form import Point, RowForm
 from svmqp.rows.units import Units
 
@@ -31,12 +32,15 @@ class Restriction(Step):
             rows = rows & ~is_settled
         self._held, self._columns = np.where(rows, 0.0, held), columns
         self.rows = kept = rows.nonzero()[0]
+        part = design.take(kept)
+        if better_dense((part.height, part.width), part.stored):
+            part = Design.of(dense(part.matrix))  # The rows of an L1 norm made dense data sparse.
         self.form = RowForm(
             form.target[kept],
             form.lower[kept],
             form.upper[kept],
             form.curvature[kept],
-            design.take(kept),
+            part,
             form.penalty[columns],
             form.cost[columns] - design.transposed_times(self._held),
             offset=form.offset + form.row_value(self._held, form.target),
