@@ -117,7 +117,7 @@ def test_a_linear_program_keeps_to_its_time():
     assert time.perf_counter() - began < 5
 
 
-def test_ctrl_c_ends_a_linear_program():
+def test_ctrl_c_ends_a_linear_program(hearing_interrupts):
     program, before = long_program(), set(threading.enumerate())
     threading.Timer(0.3, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):

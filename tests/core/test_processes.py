@@ -31,14 +31,6 @@ def fit(rows, backend="auto"):
     return solved(sq.classification(*labelled(rows), kernel=RBF), backend=backend).alpha
 
 
-@pytest.fixture
-def hearing_interrupts():
-    """A shell starts its background jobs with SIGINT ignored."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
-
-
 @pytest.mark.parametrize("backend", ["native", "osqp", "cvxopt", "clarabel"])
 def test_an_interrupt_is_raised_and_leaves_the_library_usable(backend, hearing_interrupts):
     before = fit(700, backend)

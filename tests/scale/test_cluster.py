@@ -73,7 +73,7 @@ def interrupt_driver(driver, marker, block):
 
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows cannot send a process Ctrl-C")
-def test_ctrl_c_leaves_no_tasks(client, tmp_path):
+def test_ctrl_c_leaves_no_tasks(client, tmp_path, hearing_interrupts):
     interrupt = partial(interrupt_driver, os.getpid(), tmp_path / "sent")
     slow = lazy(X, 200).map_blocks(interrupt, meta=X[:0])
     with pytest.raises(KeyboardInterrupt) as still_held:
