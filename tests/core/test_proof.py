@@ -89,8 +89,9 @@ def test_scaling_is_undone_exactly_and_keeps_the_gap(problem, seed, for_dual):
         certify(form, units, point),
         certify(scaling.form, Units.of(scaling.form), scaled),
     )
-    ratio = (plain.certificate.objective - form.constant) / other.certificate.objective
-    assert np.log2(ratio) == pytest.approx(round(np.log2(ratio)), abs=1e-9)
+    before, after = plain.certificate.objective - form.constant, other.certificate.objective
+    power_of_two = 2.0 ** round(np.log2(before / after)) if after else 1.0
+    assert before == pytest.approx(power_of_two * after, rel=5e-10)
 
 
 def test_centred_features_leave_the_residuals():
@@ -135,15 +136,19 @@ KINDS = pytest.mark.parametrize("kind", ["one", "few", "many", "shared", "many a
 
 
 @KINDS
-@given(seed=SEEDS, noise=st.sampled_from([1e-9, 1e-3, 1.0]))
-def test_repair_finds_feasible_multipliers_nearby(kind, seed, noise):
+@given(seed=SEEDS, noise=st.sampled_from([1e-9, 1e-3, 1.0]), keep_bounds=st.booleans())
+def test_repair_finds_feasible_multipliers_nearby(kind, seed, noise, keep_bounds):
     random = np.random.default_rng(seed)
     columns, known = equality_columns(kind, random), random.uniform(-0.5, 1.5, 400).clip(0, 1)
     form = rows_over(columns, np.zeros(400), np.ones(400), columns.T @ known)
-    alpha, is_feasible = make_feasible(form, known + noise * random.normal(size=400), 1.0)
+    noisy = known + noise * random.normal(size=400)
+    alpha, is_feasible = make_feasible(form, noisy, 1.0, keep_bounds=keep_bounds)
     assert is_feasible and 0 <= alpha.min() <= alpha.max() <= 1
     assert_allclose(columns.T @ alpha, form.cost, atol=1e-8)
-    assert np.abs(alpha - known).mean() <= 5 * noise
+    moves = np.abs(alpha - known)
+    if not keep_bounds and "shared" in kind:  # Rows on one unknown are solved for, not repaired.
+        moves = np.delete(moves, form.separable.rows)
+    assert moves.mean() <= 5 * noise
 
 
 @KINDS
