@@ -1,4 +1,4 @@
-"""How svmqp and each peer is given a task, and how its answer is read.
+"""How svmqp and each peer is given a trial, and how its answer is read.
 
 Imports and conversion to a peer's input type are not timed.
 """
@@ -16,7 +16,7 @@ import scipy.sparse as sp
 
 import svmqp as sq
 from benchmarks.harness import Bench, Contender, Judging, Race
-from benchmarks.judge import CLASSIFIERS, COEF0, DEGREE, QUANTILE, Answer, Judge, Task, dense
+from benchmarks.judge import CLASSIFIERS, COEF0, DEGREE, QUANTILE, Answer, Judge, Trial, dense
 from benchmarks.search import Settings
 from benchmarks.timing import Run
 
@@ -36,102 +36,106 @@ NO_LIMIT = 10**9
 def race(
     bench: Bench,
     case: str,
-    task: Task,
+    trial: Trial,
     peers: Sequence[Contender] = (),
     arguments: Settings | None = None,
     **rules: Any,
 ) -> Race:
     """``solve``, with some ``arguments``, against some peers, all judged by their gaps."""
-    return bench.race(case, ours(task, **arguments or {}), peers, judge_of(task), **rules)
+    return bench.race(case, ours(trial, **arguments or {}), peers, judge_of(trial), **rules)
 
 
-def judge_of(task: Task) -> Judging:
-    """The task's judge. If no answer has brought multipliers, an untimed solve supplies some."""
-    judge = Judge(task)
+def judge_of(trial: Trial) -> Judging:
+    """The trial's judge. If no answer has brought multipliers, an untimed solve supplies some."""
+    judge = Judge(trial)
 
     def gap(answer: Answer) -> float:
         if answer.beta is None and judge.bound == -np.inf:
-            judge(answer_of(task, sq.solve(problem_of(task), time_limit=60)))
+            judge(answer_of(trial, sq.solve(problem_of(trial), time_limit=60)))
         return judge(answer)
 
     return gap
 
 
-def ours(task: Task, **arguments: Any) -> Contender:
+def ours(trial: Trial, **arguments: Any) -> Contender:
     """From arrays to a solution, with these arguments of ``solve``."""
-    return Contender("svmqp", "svmqp", partial(_solve, task, **arguments))
+    return Contender("svmqp", "svmqp", partial(_solve, trial, **arguments))
 
 
-def our_estimator(task: Task) -> Contender:
+def our_estimator(trial: Trial) -> Contender:
     """The same through ``svmqp.estimators``."""
-    fit = fit_linear_estimator if task.intercept == "penalized" else fit_estimator
-    return Contender("svmqp", "svmqp", partial(fit, task, "svmqp.estimators"))
+    fit = fit_linear_estimator if trial.intercept == "penalized" else fit_estimator
+    return Contender("svmqp", "svmqp", partial(fit, trial, "svmqp.estimators"))
 
 
-def kernel_of(task: Task) -> sq.Kernel:
-    """The task's kernel in svmqp's terms."""
-    if task.kernel == "linear":
+def kernel_of(trial: Trial) -> sq.Kernel:
+    """The trial's kernel in svmqp's terms."""
+    if trial.kernel == "linear":
         return sq.Linear()
-    return sq.RBF(task.gamma) if task.kernel == "rbf" else sq.Polynomial(DEGREE, task.gamma, COEF0)
+    return (
+        sq.RBF(trial.gamma) if trial.kernel == "rbf" else sq.Polynomial(DEGREE, trial.gamma, COEF0)
+    )
 
 
-def problem_of(task: Task) -> sq.Problem:
-    """The task as a ready-made problem."""
-    X, y, C = task.X, task.y, task.C
+def problem_of(trial: Trial) -> sq.Problem:
+    """The trial as a ready-made problem."""
+    X, y, C = trial.X, trial.y, trial.C
     arguments = {
         "classification": (X, y, C),
-        "nu_classification": (X, y, task.nu),
-        "regression": (X, y, C, task.epsilon),
-        "nu_regression": (X, y, C, task.nu),
+        "nu_classification": (X, y, trial.nu),
+        "regression": (X, y, C, trial.epsilon),
+        "nu_regression": (X, y, C, trial.nu),
         "quantile_regression": (X, y, QUANTILE, C),
-        "one_class": (X, task.nu),
+        "one_class": (X, trial.nu),
         "svdd": (X, C),
         "ranking": (X, y, C),
-    }[task.family]
-    intercept = {"intercept": "penalized"} if task.intercept == "penalized" else {}
-    problem: sq.Problem = getattr(sq, task.family)(*arguments, kernel=kernel_of(task), **intercept)
+    }[trial.family]
+    intercept = {"intercept": "penalized"} if trial.intercept == "penalized" else {}
+    problem: sq.Problem = getattr(sq, trial.family)(
+        *arguments, kernel=kernel_of(trial), **intercept
+    )
     return problem
 
 
-def answer_of(task: Task, solution: sq.Solution) -> Answer:
+def answer_of(trial: Trial, solution: sq.Solution) -> Answer:
     """A solution as the judge takes it."""
-    beta = solution.alpha * task.y if task.family in CLASSIFIERS else solution.alpha
-    w = solution.w if task.kernel == "linear" else None
+    beta = solution.alpha * trial.y if trial.family in CLASSIFIERS else solution.alpha
+    w = solution.w if trial.kernel == "linear" else None
     return Answer(beta, solution.b, w, str(solution.status))
 
 
-def _solve(task: Task, **arguments: Any) -> Run:
-    return Run(lambda: sq.solve(problem_of(task), **arguments), partial(answer_of, task))
+def _solve(trial: Trial, **arguments: Any) -> Run:
+    return Run(lambda: sq.solve(problem_of(trial), **arguments), partial(answer_of, trial))
 
 
-def libsvm(task: Task) -> Contender:
+def libsvm(trial: Trial) -> Contender:
     """LIBSVM, as scikit-learn ships it."""
     # Shrinking can only cost time where the cache holds the whole kernel matrix.
-    cached = 4 * task.X.shape[0] ** 2 <= CACHE_MB * 2**20
-    alternatives = other_input(task) + [{"shrinking": False}] * cached
-    prepare = partial(fit_estimator, task, "sklearn.svm")
+    cached = 4 * trial.X.shape[0] ** 2 <= CACHE_MB * 2**20
+    alternatives = other_input(trial) + [{"shrinking": False}] * cached
+    prepare = partial(fit_estimator, trial, "sklearn.svm")
     return Contender("LIBSVM", "sklearn", prepare, {"tol": 1e-4}, alternatives)
 
 
-def onedal(task: Task) -> Contender:
+def onedal(trial: Trial) -> Contender:
     """oneDAL, through scikit-learn-intelex. It gets two calls, as its first can be the slower."""
-    prepare = partial(fit_estimator, task, "sklearnex.svm", max_iter=NO_LIMIT)
-    alternatives = [*other_input(task), {"dtype": "float32"}]
+    prepare = partial(fit_estimator, trial, "sklearnex.svm", max_iter=NO_LIMIT)
+    alternatives = [*other_input(trial), {"dtype": "float32"}]
     return Contender("oneDAL", "sklearnex", prepare, {"tol": 1e-4}, alternatives, calls=2)
 
 
-def kernel_peers(task: Task) -> list[Contender]:
-    """oneDAL and LIBSVM, where they have the task's family."""
-    if task.family not in ESTIMATORS:
+def kernel_peers(trial: Trial) -> list[Contender]:
+    """oneDAL and LIBSVM, where they have the trial's family."""
+    if trial.family not in ESTIMATORS:
         return []
-    return [libsvm(task)] if task.family == "one_class" else [onedal(task), libsvm(task)]
+    return [libsvm(trial)] if trial.family == "one_class" else [onedal(trial), libsvm(trial)]
 
 
-def estimator_for(task: Task, module: str, **options: Any) -> Any:
-    """The task's estimator from scikit-learn, or from a module that has the same interface."""
-    name, *parameters = ESTIMATORS[task.family]
-    options |= {parameter: getattr(task, parameter) for parameter in parameters}
-    options |= {"kernel": task.kernel, "gamma": task.gamma, "degree": DEGREE, "coef0": COEF0}
+def estimator_for(trial: Trial, module: str, **options: Any) -> Any:
+    """The trial's estimator from scikit-learn, or from a module that has the same interface."""
+    name, *parameters = ESTIMATORS[trial.family]
+    options |= {parameter: getattr(trial, parameter) for parameter in parameters}
+    options |= {"kernel": trial.kernel, "gamma": trial.gamma, "degree": DEGREE, "coef0": COEF0}
     return getattr(import_module(module), name)(cache_size=CACHE_MB, **options)
 
 
@@ -143,10 +147,10 @@ def check_onedal(model: Any) -> Any:
 
 
 def fit_estimator(
-    task: Task, module: str, sparse: bool | None = None, dtype: str = "float64", **options: Any
+    trial: Trial, module: str, sparse: bool | None = None, dtype: str = "float64", **options: Any
 ) -> Run:
     """Fit the estimator of ``estimator_for``, and read its multipliers."""
-    X, model = as_input(task.X, sparse).astype(dtype), estimator_for(task, module, **options)
+    X, model = as_input(trial.X, sparse).astype(dtype), estimator_for(trial, module, **options)
 
     def read(model: Any) -> Answer:
         check_onedal(model)
@@ -154,46 +158,46 @@ def fit_estimator(
         beta[np.asarray(model.support_, dtype=int)] = dense(model.dual_coef_).ravel()
         return Answer(beta, float(model.intercept_[0]))
 
-    return Run(lambda: model.fit(X, task.y), read)
+    return Run(lambda: model.fit(X, trial.y), read)
 
 
-def liblinear(task: Task) -> Contender:
+def liblinear(trial: Trial) -> Contender:
     """LIBLINEAR. It has one solver for these losses, and copies any input to its own rows."""
-    prepare = partial(fit_linear_estimator, task, "sklearn.svm", max_iter=NO_LIMIT, random_state=0)
+    prepare = partial(fit_linear_estimator, trial, "sklearn.svm", max_iter=NO_LIMIT, random_state=0)
     return Contender("LIBLINEAR", "sklearn", prepare, {"tol": 0.1})
 
 
-def fit_linear_estimator(task: Task, module: str, **options: Any) -> Run:
+def fit_linear_estimator(trial: Trial, module: str, **options: Any) -> Run:
     """Fit a module's ``LinearSVC`` or ``LinearSVR``, whose intercept is penalized."""
     classes = import_module(module)
-    if task.family == "classification":
-        model = classes.LinearSVC(C=task.C, loss="hinge", **options)
+    if trial.family == "classification":
+        model = classes.LinearSVC(C=trial.C, loss="hinge", **options)
     else:
-        model = classes.LinearSVR(C=task.C, epsilon=task.epsilon, **options)
+        model = classes.LinearSVR(C=trial.C, epsilon=trial.epsilon, **options)
     return Run(
-        lambda: model.fit(task.X, task.y),
+        lambda: model.fit(trial.X, trial.y),
         lambda model: Answer(None, float(model.intercept_[0]), model.coef_.ravel()),
     )
 
 
-def rehline(task: Task) -> Contender:
-    """ReHLine, for a linear task whose intercept is penalized or absent."""
-    alternatives = [*other_input(task), {"coordinate_order": "cyclic"}]
-    return Contender("ReHLine", "rehline", partial(_rehline, task), {"tol": 1e-6}, alternatives)
+def rehline(trial: Trial) -> Contender:
+    """ReHLine, for a linear trial whose intercept is penalized or absent."""
+    alternatives = [*other_input(trial), {"coordinate_order": "cyclic"}]
+    return Contender("ReHLine", "rehline", partial(_rehline, trial), {"tol": 1e-6}, alternatives)
 
 
-def _rehline(task: Task, sparse: bool | None = None, **options: Any) -> Run:
-    (target, lower, upper), X = task.box, sp.csr_array(task.rows @ task.X)
-    if task.intercept == "penalized":
+def _rehline(trial: Trial, sparse: bool | None = None, **options: Any) -> Run:
+    (target, lower, upper), X = trial.box, sp.csr_array(trial.rows @ trial.X)
+    if trial.intercept == "penalized":
         X = sp.hstack([X, sp.csr_array(np.ones((len(target), 1)))], format="csr")
-    X = as_input(X, sp.issparse(task.X) if sparse is None else sparse)
+    X = as_input(X, sp.issparse(trial.X) if sparse is None else sparse)
     # Its loss is Σ max(0, U·f + V), with a row of U and V for each side of the kink.
     slopes = np.array([lower, upper] if (lower * upper).any() else [lower + upper])
-    V = slopes * target - np.abs(slopes) * task.epsilon
+    V = slopes * target - np.abs(slopes) * trial.epsilon
     model = import_module("rehline").ReHLine(U=-slopes, V=V, max_iter=NO_LIMIT, **options)
 
     def read(model: Any) -> Answer:
-        w, b = np.split(model.coef_, [task.X.shape[1]])
+        w, b = np.split(model.coef_, [trial.X.shape[1]])
         return Answer((slopes * model._Lambda).sum(axis=0), float(b.sum()), w)
 
     return Run(lambda: model.fit(X), read)
@@ -210,8 +214,8 @@ def as_input(X: Any, sparse: bool | None) -> Any:
     return X if sparse is None else sp.csr_array(X) if sparse else dense(X)
 
 
-def other_input(task: Task) -> list[Settings]:
+def other_input(trial: Trial) -> list[Settings]:
     """The change between dense and sparse input, unless it is bound to lose."""
-    if sp.issparse(task.X):
-        return [{"sparse": False}] if task.X.nnz > 0.01 * np.prod(task.X.shape) else []
-    return [{"sparse": True}] if np.count_nonzero(task.X) < 0.7 * task.X.size else []
+    if sp.issparse(trial.X):
+        return [{"sparse": False}] if trial.X.nnz > 0.01 * np.prod(trial.X.shape) else []
+    return [{"sparse": True}] if np.count_nonzero(trial.X) < 0.7 * trial.X.size else []

@@ -31,7 +31,7 @@ _TILE_ROWS, _TILE_COLUMNS = 256, 1024
 
 
 @dataclass(frozen=True, eq=False)
-class Task:
+class Trial:
     """One problem. ``y`` holds ±1, targets, or for ranking the (higher, lower) pairs."""
 
     X: Any
@@ -125,64 +125,64 @@ class Answer(NamedTuple):
 class Judge:
     """Gives each answer's relative gap to the best bound that any answer so far has proved."""
 
-    def __init__(self, task: Task) -> None:
-        self.task, self.bound = task, -math.inf
+    def __init__(self, trial: Trial) -> None:
+        self.trial, self.bound = trial, -math.inf
 
     def __call__(self, answer: Answer) -> float:
-        objective, bound = evaluate(self.task, answer)
+        objective, bound = evaluate(self.trial, answer)
         self.bound = max(self.bound, bound)
         return (objective - self.bound) / abs(objective)
 
 
-def evaluate(task: Task, answer: Answer) -> tuple[float, float]:
+def evaluate(trial: Trial, answer: Answer) -> tuple[float, float]:
     """The primal objective of the answer's model, and the dual bound from its multipliers."""
     beta, b, w, _ = answer
-    if task.family == "nu_classification" and beta is not None:  # Undoes the division by ρ.
-        margin = task.mass / np.abs(beta).sum()
+    if trial.family == "nu_classification" and beta is not None:  # Undoes the division by ρ.
+        margin = trial.mass / np.abs(beta).sum()
         beta, b, w = margin * beta, margin * b, None if w is None else margin * w
-    given = np.zeros(task.rows.shape[0]) if beta is None else beta
-    feasible = _feasible(task, given)
+    given = np.zeros(trial.rows.shape[0]) if beta is None else beta
+    feasible = _feasible(trial, given)
     both = np.column_stack([given, feasible])
-    values, dual_values = (task.rows @ task.expand(task.rows.T @ both, task.X)).T
+    values, dual_values = (trial.rows @ trial.expand(trial.rows.T @ both, trial.X)).T
     norm, dual_norm = given @ values, feasible @ dual_values
     if w is not None:
-        values, norm = task.rows @ (task.X @ w), w @ w
-    if task.intercept == "penalized":
+        values, norm = trial.rows @ (trial.X @ w), w @ w
+    if trial.intercept == "penalized":
         norm, dual_norm = norm + b * b, dual_norm + feasible.sum() ** 2
-    bound = task.box[0] @ feasible - task.epsilon * np.abs(feasible).sum() - dual_norm / 2
-    return float(norm / 2 + _loss(task, values, b)), float(bound)
+    bound = trial.box[0] @ feasible - trial.epsilon * np.abs(feasible).sum() - dual_norm / 2
+    return float(norm / 2 + _loss(trial, values, b)), float(bound)
 
 
-def _loss(task: Task, values: Floats, b: float) -> float:
+def _loss(trial: Trial, values: Floats, b: float) -> float:
     """The objective but for the norm. A margin, tube or radius is taken at its best value."""
-    target, lower, upper = task.box
+    target, lower, upper = trial.box
     residual = target - values - b
-    match task.family:
+    match trial.family:
         case "nu_classification":
-            return _sum_of_largest(task.y * residual, task.mass)
+            return _sum_of_largest(trial.y * residual, trial.mass)
         case "nu_regression":
-            return task.C * _sum_of_largest(np.abs(residual), task.mass / task.C)
+            return trial.C * _sum_of_largest(np.abs(residual), trial.mass / trial.C)
         case "svdd":
-            return task.C * _sum_of_largest(target - values, 1 / task.C)
-    residual -= residual.clip(-task.epsilon, task.epsilon)
-    return float(task.total * b + np.maximum(lower * residual, upper * residual).sum())
+            return trial.C * _sum_of_largest(target - values, 1 / trial.C)
+    residual -= residual.clip(-trial.epsilon, trial.epsilon)
+    return float(trial.total * b + np.maximum(lower * residual, upper * residual).sum())
 
 
 def _sum_of_largest(values: Floats, count: float) -> float:
     return float(np.sort(values)[::-1] @ (count - np.arange(len(values))).clip(0, 1))
 
 
-def _feasible(task: Task, beta: Floats) -> Floats:
+def _feasible(trial: Trial, beta: Floats) -> Floats:
     """Multipliers near ``beta`` that meet every constraint of the dual."""
-    _, lower, upper = task.box
+    _, lower, upper = trial.box
     up, down = beta.clip(0, upper), -beta.clip(lower, 0)
-    if task.intercept != "free":
+    if trial.intercept != "free":
         return beta.clip(lower, upper)
-    if task.total:
-        return _summing_to(task.total, up, upper)
+    if trial.total:
+        return _summing_to(trial.total, up, upper)
     half = min(up.sum(), down.sum())
-    if task.family.startswith("nu_"):
-        half = task.mass / 2 if task.family == "nu_classification" else min(half, task.mass / 2)
+    if trial.family.startswith("nu_"):
+        half = trial.mass / 2 if trial.family == "nu_classification" else min(half, trial.mass / 2)
     return _summing_to(half, up, upper) - _summing_to(half, down, -lower)
 
 

@@ -23,7 +23,7 @@ from benchmarks import by_hand, contenders
 from benchmarks.__main__ import main
 from benchmarks.data import Data
 from benchmarks.harness import Bench, Contender, Race
-from benchmarks.judge import FAMILIES, REGRESSORS, Answer, Judge, Task, evaluate
+from benchmarks.judge import FAMILIES, REGRESSORS, Answer, Judge, Trial, evaluate
 from benchmarks.search import Result, best_result
 from benchmarks.tables import Mean, table
 from benchmarks.timing import Run, Timing
@@ -32,10 +32,10 @@ from benchmarks.timing import Run, Timing
 def small_task(family, kernel):
     X, y = diabetes(60) if family in (*REGRESSORS, "ranking") else breast_cancer(60)
     y = y if family in (*REGRESSORS, "ranking") else 2.0 * y - 1
-    task = Task(X + (family == "one_class"), y, family, kernel, gamma=0.03, C=0.5, nu=0.3)
+    trial = Trial(X + (family == "one_class"), y, family, kernel, gamma=0.03, C=0.5, nu=0.3)
     if family == "ranking":
-        return replace(task, y=np.argsort(-y).reshape(2, -1).T, intercept="none")
-    return replace(task, epsilon=0.2 * (family == "regression"))
+        return replace(trial, y=np.argsort(-y).reshape(2, -1).T, intercept="none")
+    return replace(trial, epsilon=0.2 * (family == "regression"))
 
 
 def answer_from(contender, **settings):
@@ -43,39 +43,39 @@ def answer_from(contender, **settings):
     return run.read(run.call())
 
 
-def peer_answer(task, tol):
-    if task.family in contenders.ESTIMATORS:
-        return answer_from(contenders.libsvm(task), tol=tol)
-    return answer_from(by_hand.cvxpy(task, "Clarabel"), tol=tol)
+def peer_answer(trial, tol):
+    if trial.family in contenders.ESTIMATORS:
+        return answer_from(contenders.libsvm(trial), tol=tol)
+    return answer_from(by_hand.cvxpy(trial, "Clarabel"), tol=tol)
 
 
 @pytest.mark.parametrize("kernel", ["linear", "poly", "rbf"])
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_judge_proves_the_peer_and_svmqp_optimal_with_one_objective(family, kernel):
-    task = small_task(family, kernel)
-    theirs, bound = evaluate(task, peer_answer(task, 1e-9))
-    ours, our_bound = evaluate(task, answer_from(contenders.ours(task)))
+    trial = small_task(family, kernel)
+    theirs, bound = evaluate(trial, peer_answer(trial, 1e-9))
+    ours, our_bound = evaluate(trial, answer_from(contenders.ours(trial)))
     assert theirs == pytest.approx(bound, rel=1e-5)  # LIBSVM caches kernel values in float32.
     assert [ours, our_bound] == pytest.approx([bound, bound], rel=1e-6)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_no_answer_has_a_bound_above_the_optimum_or_an_objective_below_it(family):
-    task, random = small_task(family, "rbf"), np.random.default_rng(0)
-    best = peer_answer(task, 1e-9)
-    above, below = evaluate(task, best)
+    trial, random = small_task(family, "rbf"), np.random.default_rng(0)
+    best = peer_answer(trial, 1e-9)
+    above, below = evaluate(trial, best)
     for size in (1e-3, 0.1, 10):
         noise = size * random.standard_normal(len(best.beta))
         wrong = Answer(best.beta + noise, best.b)
-        objective, bound = evaluate(task, wrong)
+        objective, bound = evaluate(trial, wrong)
         assert bound < above and objective > below
-        assert Judge(task)(wrong) > 1e-6
+        assert Judge(trial)(wrong) > 1e-6
 
 
 def test_the_judge_gives_libsvms_published_objective():
     X, y = public_set("heart_scale")
-    task = Task(X.toarray(), y, kernel="rbf", gamma=1 / 13)
-    assert evaluate(task, peer_answer(task, 1e-6)) == pytest.approx((100.8773,) * 2, rel=1e-6)
+    trial = Trial(X.toarray(), y, kernel="rbf", gamma=1 / 13)
+    assert evaluate(trial, peer_answer(trial, 1e-6)) == pytest.approx((100.8773,) * 2, rel=1e-6)
 
 
 @pytest.mark.parametrize("kernel", ["linear", "poly", "rbf"])
@@ -84,21 +84,21 @@ def test_the_judges_kernel_products_are_scikit_learns(kernel):
     X = sp.random_array((1100, 1200), density=0.01, format="csr", rng=random)
     beta = random.standard_normal((1100, 1))
     gram = pairwise_kernels(X[:300], X, kernel, filter_params=True, gamma=0.3)
-    assert Task(X, None, kernel=kernel, gamma=0.3).expand(beta, X[:300]) == pytest.approx(
+    assert Trial(X, None, kernel=kernel, gamma=0.3).expand(beta, X[:300]) == pytest.approx(
         gram @ beta
     )
 
 
 def test_liblinear_is_judged_by_the_bound_of_another_answer():
-    task = replace(small_task("classification", "linear"), intercept="penalized")
-    judge, peer = contenders.judge_of(task), contenders.liblinear(task)
+    trial = replace(small_task("classification", "linear"), intercept="penalized")
+    judge, peer = contenders.judge_of(trial), contenders.liblinear(trial)
     assert 0 <= judge(answer_from(peer, tol=1e-8)) < 1e-6 < judge(answer_from(peer, tol=1.0))
 
 
 @pytest.mark.parametrize("make", [by_hand.dense_cvxopt, partial(by_hand.cvxpy, solver="OSQP")])
 def test_hand_built_peers_solve_the_same_problem(make):
-    task = small_task("classification", "linear")
-    assert Judge(task)(answer_from(make(task), tol=1e-8)) < 1e-6
+    trial = small_task("classification", "linear")
+    assert Judge(trial)(answer_from(make(trial), tol=1e-8)) < 1e-6
 
 
 @pytest.mark.parametrize(

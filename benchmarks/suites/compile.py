@@ -12,7 +12,7 @@ from benchmarks.by_hand import cvxpy, dense_cvxopt, dual_model, primal_model
 from benchmarks.contenders import ours, problem_of, race
 from benchmarks.data import Shape
 from benchmarks.harness import Bench, Contender, Race
-from benchmarks.judge import Judge, Task
+from benchmarks.judge import Judge, Trial
 from benchmarks.tables import Mean, table
 from benchmarks.timing import Run
 
@@ -27,9 +27,9 @@ def run(bench: Bench) -> Iterator[str]:
     yield table("From a user-written model to its QP", _NOTE, _user_written_races(bench))
 
     X, y = make_blobs(n_samples=40, centers=2, n_features=2, random_state=42)
-    task, case = Task(X, 2.0 * y - 1), "two blobs (40 × 2), linear, C = 1"
+    trial, case = Trial(X, 2.0 * y - 1), "two blobs (40 × 2), linear, C = 1"
     tiny = bench.race(
-        case, ours(task, backend="osqp"), [cvxpy(task, "OSQP")], Judge(task), target=3
+        case, ours(trial, backend="osqp"), [cvxpy(trial, "OSQP")], Judge(trial), target=3
     )
     yield table("A tiny solve on OSQP", "", [tiny])
     yield table("cvxopt against hand-built dense matrices", "", _cvxopt_races(bench))
@@ -38,59 +38,59 @@ def run(bench: Bench) -> Iterator[str]:
 def _ready_made_races(bench: Bench) -> Iterator[Race]:
     for kernel, shapes in (("linear", _LINEAR), ("rbf", _RBF)):
         for name, X, y in map(bench.data.generated, shapes):
-            task = Task(X, y, kernel=kernel, gamma=0.05)
-            mine = Contender("svmqp", "svmqp", partial(_ready_made, task))
-            peer = Contender("CVXPY", "cvxpy", partial(_compiled_by_cvxpy, task))
-            yield bench.race(f"{name}, {kernel}, {_formulation(task)} QP", mine, [peer])
+            trial = Trial(X, y, kernel=kernel, gamma=0.05)
+            mine = Contender("svmqp", "svmqp", partial(_ready_made, trial))
+            peer = Contender("CVXPY", "cvxpy", partial(_compiled_by_cvxpy, trial))
+            yield bench.race(f"{name}, {kernel}, {_formulation(trial)} QP", mine, [peer])
 
 
 def _user_written_races(bench: Bench) -> Iterator[Race]:
     for name, X, y in map(bench.data.generated, (Shape(100, 20), Shape(30_000, 20))):
-        task, groups = Task(X, y), (X[X[:, 0] > 0], X[X[:, 0] <= 0])
+        trial, groups = Trial(X, y), (X[X[:, 0] > 0], X[X[:, 0] <= 0])
         for model, fair in (("hinge loss", None), ("hinge loss and a fairness constraint", groups)):
-            mine = Contender("svmqp", "svmqp", partial(_user_written, task, fair))
-            peer = Contender("CVXPY", "cvxpy", partial(_compiled_by_cvxpy, task, fair))
+            mine = Contender("svmqp", "svmqp", partial(_user_written, trial, fair))
+            peer = Contender("CVXPY", "cvxpy", partial(_compiled_by_cvxpy, trial, fair))
             yield bench.race(f"{name}, {model}", mine, [peer], target=5)
-        mine = Contender("svmqp", "svmqp", partial(_user_written, task, None))
-        peer = Contender("ready-made", "svmqp", partial(_ready_made, task))
+        mine = Contender("svmqp", "svmqp", partial(_user_written, trial, None))
+        peer = Contender("ready-made", "svmqp", partial(_ready_made, trial))
         yield bench.race(f"{name}, hinge loss, against ready-made", mine, [peer], target=1 / 1.2)
 
 
 def _cvxopt_races(bench: Bench) -> Iterator[Race]:
     name, X, y = bench.data.generated(Shape(2_000, 20))
     for kernel, target in (("rbf", 4), ("linear", 20)):
-        task = Task(X, y, kernel=kernel, gamma=0.05)
+        trial = Trial(X, y, kernel=kernel, gamma=0.05)
         for variant, working_set in (("`working_set=False`", False), ("by default", "auto")):
             yield race(
                 bench,
                 f"{name}, {kernel}, C = 1",
-                task,
-                [dense_cvxopt(task)],
+                trial,
+                [dense_cvxopt(trial)],
                 {"backend": "cvxopt", "working_set": working_set},
                 target=target,
                 variant=variant,
             )
 
 
-def _formulation(task: Task) -> str:
-    return "slack" if task.kernel == "linear" else "dual"
+def _formulation(trial: Trial) -> str:
+    return "slack" if trial.kernel == "linear" else "dual"
 
 
-def _ready_made(task: Task) -> Run:
-    return Run(lambda: problem_of(task).to_qp(_formulation(task)))
+def _ready_made(trial: Trial) -> Run:
+    return Run(lambda: problem_of(trial).to_qp(_formulation(trial)))
 
 
-def _user_written(task: Task, groups: Any) -> Run:
+def _user_written(trial: Trial, groups: Any) -> Run:
     def call() -> sq.QP:
         f = sq.Function()
         fair = [] if groups is None else [f(groups[0]).mean() - f(groups[1]).mean() <= 0.05]
-        objective = 0.5 * sq.squared_norm(f) + task.C * sq.hinge(task.y * f(task.X))
+        objective = 0.5 * sq.squared_norm(f) + trial.C * sq.hinge(trial.y * f(trial.X))
         return sq.Problem(objective, fair).to_qp("slack")
 
     return Run(call)
 
 
-def _compiled_by_cvxpy(task: Task, groups: Any = None) -> Run:
+def _compiled_by_cvxpy(trial: Trial, groups: Any = None) -> Run:
     import_module("cvxpy")
-    model = partial(primal_model, groups=groups) if task.kernel == "linear" else dual_model
-    return Run(lambda: model(task).problem.get_problem_data("OSQP"))
+    model = partial(primal_model, groups=groups) if trial.kernel == "linear" else dual_model
+    return Run(lambda: model(trial).problem.get_problem_data("OSQP"))

@@ -9,7 +9,7 @@ from sklearn.model_selection import GridSearchCV
 
 from benchmarks.contenders import check_onedal, estimator_for, judge_of, our_estimator, ours
 from benchmarks.harness import Bench, Contender, Race
-from benchmarks.judge import Task
+from benchmarks.judge import Trial
 from benchmarks.tables import table
 from benchmarks.timing import Run
 
@@ -36,26 +36,31 @@ def run(bench: Bench) -> Iterator[str]:
 def _overhead_races(bench: Bench) -> Iterator[Race]:
     for source, model, parameters in _OVERHEAD_CASES:
         name, X, y = bench.data.public(source, standardised=True)
-        task = Task(X, y, **parameters)
-        mine, solve = our_estimator(task), replace(ours(task), name="`solve`")
-        yield bench.race(f"{model}: {name}", mine, [solve], judge_of(task), target=1 / 1.1)
+        trial = Trial(X, y, **parameters)
+        mine, solve = our_estimator(trial), replace(ours(trial), name="`solve`")
+        yield bench.race(f"{model}: {name}", mine, [solve], judge_of(trial), target=1 / 1.1)
 
 
 def _drop_in_races(bench: Bench) -> Iterator[Race]:
     name, X, y = bench.data.public("letter.scale")
-    task, case = Task(X, y, kernel="rbf", gamma=1, C=10), f"{name}, 26 classes, C = 10, γ = 1"
-    yield _race(bench, f"fit {case}", _fit, task, 2, "oneDAL", "LIBSVM")
-    yield _race(bench, f"predict {case}", _predict, task, 2, "oneDAL", "LIBSVM")
+    trial, case = Trial(X, y, kernel="rbf", gamma=1, C=10), f"{name}, 26 classes, C = 10, γ = 1"
+    yield _race(bench, f"fit {case}", _fit, trial, 2, "oneDAL", "LIBSVM")
+    yield _race(bench, f"predict {case}", _predict, trial, 2, "oneDAL", "LIBSVM")
     name, X, y = bench.data.public("spambase", standardised=True)
     case = f"5 × 5 `GridSearchCV` with 3 folds: {name}"
-    yield _race(bench, case, _grid_search, Task(X, y, kernel="rbf"), 2, "LIBSVM")
+    yield _race(bench, case, _grid_search, Trial(X, y, kernel="rbf"), 2, "LIBSVM")
 
 
 def _race(
-    bench: Bench, case: str, job: Callable[[Task, str], Run], task: Task, target: float, *peers: str
+    bench: Bench,
+    case: str,
+    job: Callable[[Trial, str], Run],
+    trial: Trial,
+    target: float,
+    *peers: str,
 ) -> Race:
     mine, *others = (
-        Contender(name, _MODULES[name].split(".")[0], partial(job, task, _MODULES[name]))
+        Contender(name, _MODULES[name].split(".")[0], partial(job, trial, _MODULES[name]))
         for name in ("svmqp", *peers)
     )
     race = bench.race(case, mine, others, target=target)
@@ -64,19 +69,19 @@ def _race(
     return race
 
 
-def _fit(task: Task, module: str) -> Run:
-    model = estimator_for(task, module)
+def _fit(trial: Trial, module: str) -> Run:
+    model = estimator_for(trial, module)
     return Run(
-        partial(model.fit, task.X, task.y),
-        lambda fitted: check_onedal(fitted).score(task.X[:2000], task.y[:2000]),
+        partial(model.fit, trial.X, trial.y),
+        lambda fitted: check_onedal(fitted).score(trial.X[:2000], trial.y[:2000]),
     )
 
 
-def _predict(task: Task, module: str) -> Run:
-    model = check_onedal(estimator_for(task, module).fit(task.X, task.y))
-    return Run(partial(model.predict, task.X), lambda labels: (labels == task.y).mean())
+def _predict(trial: Trial, module: str) -> Run:
+    model = check_onedal(estimator_for(trial, module).fit(trial.X, trial.y))
+    return Run(partial(model.predict, trial.X), lambda labels: (labels == trial.y).mean())
 
 
-def _grid_search(task: Task, module: str) -> Run:
-    search = GridSearchCV(estimator_for(task, module), _GRID, cv=3, error_score="raise")
-    return Run(partial(search.fit, task.X, task.y), lambda fitted: fitted.best_score_)
+def _grid_search(trial: Trial, module: str) -> Run:
+    search = GridSearchCV(estimator_for(trial, module), _GRID, cv=3, error_score="raise")
+    return Run(partial(search.fit, trial.X, trial.y), lambda fitted: fitted.best_score_)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from benchmarks.harness import Bench
-from benchmarks.judge import Task
+from benchmarks.judge import Trial
 from benchmarks.suites.kernel import FLOOR_NOTE, race_with_floor
 from benchmarks.tables import Mean, table
 
@@ -29,7 +29,7 @@ def run(bench: Bench) -> Iterator[str]:
     for source, family, kernel, parameters in _CASES:
         name, X, y = bench.data.public(source, standardised=source not in ("a9a", "phishing"))
         values = ", ".join(f"{_SYMBOLS.get(key, key)} = {v:g}" for key, v in parameters.items())
-        task = Task(X, y, family, kernel, **parameters)
-        races.append(race_with_floor(bench, f"{family}, {kernel}: {name}, {values}", task, cap=15))
+        trial = Trial(X, y, family, kernel, **parameters)
+        races.append(race_with_floor(bench, f"{family}, {kernel}: {name}, {values}", trial, cap=15))
     note = f"The polynomial is (γ x·z + 1)³. oneDAL has no one-class model. {FLOOR_NOTE}"
     yield table("Other kernel models", note, races, Mean(2))

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from benchmarks.contenders import kernel_of, python_command, race
 from benchmarks.data import Shape
 from benchmarks.harness import Bench, Contender, Race
-from benchmarks.judge import Task
+from benchmarks.judge import Trial
 from benchmarks.tables import cell, table
 
 _CASES = (
@@ -39,15 +39,17 @@ def run(bench: Bench) -> Iterator[str]:
     for shape, kernel in _CASES:
         name, X, y = bench.data.generated(shape)
         races.append(
-            _first_calls(bench, f"{name}, {kernel}", Task(X, y, kernel=kernel, gamma=0.05))
+            _first_calls(bench, f"{name}, {kernel}", Trial(X, y, kernel=kernel, gamma=0.05))
         )
     yield table("The first call", _NOTE, races)
 
 
-def _first_calls(bench: Bench, case: str, task: Task) -> Race:
-    result = race(bench, case, task)
+def _first_calls(bench: Bench, case: str, trial: Trial) -> Race:
+    result = race(bench, case, trial)
     with TemporaryDirectory() as folder:
-        (file := Path(folder, "data")).write_bytes(pickle.dumps((task.X, task.y, kernel_of(task))))
+        (file := Path(folder, "data")).write_bytes(
+            pickle.dumps((trial.X, trial.y, kernel_of(trial)))
+        )
         script = partial(python_command, "-c", _SCRIPT, file, NUMBA_CACHE_DIR=folder)
         for column in ("empty cache", "warm cache"):
             process = Contender(column, "svmqp", script, fresh=True)

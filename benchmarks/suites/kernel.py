@@ -9,7 +9,7 @@ from benchmarks.contenders import kernel_of, kernel_peers, race
 from benchmarks.corpus import images
 from benchmarks.data import Data, Dataset, Shape
 from benchmarks.harness import Bench, Contender, Race
-from benchmarks.judge import Floats, Task
+from benchmarks.judge import Floats, Trial
 from benchmarks.tables import Mean, table
 from benchmarks.timing import Run
 from svmqp.kernels.products import KernelProducts
@@ -17,7 +17,7 @@ from svmqp.kernels.products import KernelProducts
 FLOOR_NOTE = "The floor is one product of the n × support kernel matrix with a vector."
 
 
-def cases(data: Data) -> Iterator[tuple[str, Task]]:
+def cases(data: Data) -> Iterator[tuple[str, Trial]]:
     """Eight public sets and two wide dense ones, each with its C and γ."""
     for (name, X, y), C, gamma in [
         (data.public("spambase", standardised=True), 10, 1 / 57),
@@ -31,7 +31,7 @@ def cases(data: Data) -> Iterator[tuple[str, Task]]:
         (_odd_and_even_digits(data), 10, 0.02),
         (data.generated(Shape(10_000, 800)), 10, 1 / 800),
     ]:
-        yield f"{name}, C = {C}, γ = {gamma:.3g}", Task(X, y, kernel="rbf", gamma=gamma, C=C)
+        yield f"{name}, C = {C}, γ = {gamma:.3g}", Trial(X, y, kernel="rbf", gamma=gamma, C=C)
 
 
 def _odd_and_even_digits(data: Data) -> Dataset:
@@ -41,22 +41,22 @@ def _odd_and_even_digits(data: Data) -> Dataset:
 
 def run(bench: Bench) -> Iterator[str]:
     """The table of kernel classification."""
-    races = [race_with_floor(bench, case, task, 75, 1.5) for case, task in cases(bench.data)]
+    races = [race_with_floor(bench, case, trial, 75, 1.5) for case, trial in cases(bench.data)]
     yield table("RBF classification", FLOOR_NOTE, races, Mean(4, "oneDAL"), Mean(6, "LIBSVM"))
 
 
-def race_with_floor(bench: Bench, case: str, task: Task, cap: float, target: float = 1) -> Race:
+def race_with_floor(bench: Bench, case: str, trial: Trial, cap: float, target: float = 1) -> Race:
     """Race the kernel peers, and give our time as a multiple of the floor too."""
-    result = race(bench, case, task, kernel_peers(task), cap=cap, target=target)
+    result = race(bench, case, trial, kernel_peers(trial), cap=cap, target=target)
     if result.ours and result.ours.finished:
         beta = result.ours.timing.answer.beta
-        floor = bench.race(case, Contender("floor", "svmqp", partial(_product, task, beta))).ours
+        floor = bench.race(case, Contender("floor", "svmqp", partial(_product, trial, beta))).ours
         result.extras["support"] = f"{np.count_nonzero(beta):,}"
         if floor and floor.finished:
             result.extras["floors"] = f"{result.ours.timing.seconds / floor.timing.seconds:.1f}"
     return result
 
 
-def _product(task: Task, beta: Floats) -> Run:
-    products, support = KernelProducts(kernel_of(task), task.X, task.X), beta.nonzero()[0]
+def _product(trial: Trial, beta: Floats) -> Run:
+    products, support = KernelProducts(kernel_of(trial), trial.X, trial.X), beta.nonzero()[0]
     return Run(partial(products.times, np.arange(len(beta)), support, beta[support]))

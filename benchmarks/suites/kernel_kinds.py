@@ -15,7 +15,7 @@ import svmqp as sq
 from benchmarks.contenders import CACHE_MB, answer_of, judge_of
 from benchmarks.data import Shape
 from benchmarks.harness import Bench, Contender, Race
-from benchmarks.judge import Answer, Floats, Task
+from benchmarks.judge import Answer, Floats, Trial
 from benchmarks.tables import Mean, table
 from benchmarks.timing import Run
 
@@ -47,8 +47,8 @@ class _OwnCubic(sq.InnerProductKernel):
 
 
 @dataclass(frozen=True, eq=False)
-class _GramTask(Task):
-    """A task that is judged on scikit-learn's matrix of its kernel."""
+class _GramTrial(Trial):
+    """A trial that is judged on scikit-learn's matrix of its kernel."""
 
     matrix: Gram = field(kw_only=True)
 
@@ -64,13 +64,13 @@ def run(bench: Bench) -> Iterator[str]:
         X = minmax_scale(X)
         gamma = 1 / (features * X.var())
         for label, kernel, gram in _kinds(features, gamma):
-            task = _GramTask(X, y, kernel="given", C=_C, matrix=gram)
-            peer = Contender("Gram + LIBSVM", "sklearn", partial(_libsvm, task), {"tol": 1e-4})
-            races.append(_race(bench, f"{label}: {name}", task, kernel, peer, target=3))
+            trial = _GramTrial(X, y, kernel="given", C=_C, matrix=gram)
+            peer = Contender("Gram + LIBSVM", "sklearn", partial(_libsvm, trial), {"tol": 1e-4})
+            races.append(_race(bench, f"{label}: {name}", trial, kernel, peer, target=3))
         for label, users, built_in, gram in _twins(gamma):
-            task = _GramTask(X, y, kernel="given", C=_C, matrix=gram)
-            peer = Contender("built in", "svmqp", partial(_solve, task, built_in))
-            own.append(_race(bench, f"own {label}: {name}", task, users, peer, target=0.8))
+            trial = _GramTrial(X, y, kernel="given", C=_C, matrix=gram)
+            peer = Contender("built in", "svmqp", partial(_solve, trial, built_in))
+            own.append(_race(bench, f"own {label}: {name}", trial, users, peer, target=0.8))
     yield table("Other kernels", _NOTE, races, Mean(10))
     yield table("A user's kernel", _OWN_NOTE, own, Mean(0.8))
 
@@ -111,25 +111,25 @@ def _product(gamma: float, weak: float, half: int, X: Any) -> Any:
 
 
 def _race(
-    bench: Bench, case: str, task: Task, kernel: sq.Kernel, peer: Contender, target: float
+    bench: Bench, case: str, trial: Trial, kernel: sq.Kernel, peer: Contender, target: float
 ) -> Race:
-    ours = Contender("svmqp", "svmqp", partial(_solve, task, kernel))
-    return bench.race(case, ours, [peer], judge_of(task), target=target)
+    ours = Contender("svmqp", "svmqp", partial(_solve, trial, kernel))
+    return bench.race(case, ours, [peer], judge_of(trial), target=target)
 
 
-def _solve(task: Task, kernel: sq.Kernel) -> Run:
+def _solve(trial: Trial, kernel: sq.Kernel) -> Run:
     def solve() -> sq.Solution:
-        return sq.solve(sq.classification(task.X, task.y, task.C, kernel=kernel))
+        return sq.solve(sq.classification(trial.X, trial.y, trial.C, kernel=kernel))
 
-    return Run(solve, partial(answer_of, task))
+    return Run(solve, partial(answer_of, trial))
 
 
-def _libsvm(task: _GramTask, tol: float) -> Run:
-    model = SVC(C=task.C, kernel="precomputed", tol=tol, cache_size=CACHE_MB)
+def _libsvm(trial: _GramTrial, tol: float) -> Run:
+    model = SVC(C=trial.C, kernel="precomputed", tol=tol, cache_size=CACHE_MB)
 
     def read(model: Any) -> Answer:
-        beta = np.zeros(len(task.y))
+        beta = np.zeros(len(trial.y))
         beta[model.support_] = model.dual_coef_[0]
         return Answer(beta, float(model.intercept_[0]))
 
-    return Run(lambda: model.fit(task.matrix(task.X), task.y), read)
+    return Run(lambda: model.fit(trial.matrix(trial.X), trial.y), read)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from benchmarks.contenders import liblinear, race, rehline
 from benchmarks.data import Dataset
 from benchmarks.harness import Bench, Race
-from benchmarks.judge import Task
+from benchmarks.judge import Trial
 from benchmarks.tables import Mean, table
 
 NOTE = 'The loss is the hinge, with `intercept="penalized"` so that all solve the same problem.'
@@ -26,6 +26,6 @@ def linear_races(
     """A race for each set and each C."""
     for name, X, y in sets:
         for C in Cs:
-            task = Task(X, y, C=C, intercept="penalized")
-            peers = [liblinear(task), rehline(task)]
-            yield race(bench, f"{name}, C = {C:g}", task, peers, cap=cap, target=1)
+            trial = Trial(X, y, C=C, intercept="penalized")
+            peers = [liblinear(trial), rehline(trial)]
+            yield race(bench, f"{name}, C = {C:g}", trial, peers, cap=cap, target=1)

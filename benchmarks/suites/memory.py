@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from benchmarks.contenders import ours
 from benchmarks.data import Shape
 from benchmarks.harness import Bench, Contender, Race
-from benchmarks.judge import Judge, Task
+from benchmarks.judge import Judge, Trial
 from benchmarks.tables import table, verdict
 from benchmarks.timing import Run
 
@@ -30,20 +30,20 @@ def run(bench: Bench) -> Iterator[str]:
 def _races(bench: Bench) -> Iterator[Race]:
     data = bench.data
     for name, X, y in (data.public("cod-rna.std"), data.generated(Shape(60_000, 100))):
-        task = Task(X, y, kernel="rbf", gamma=1 / X.shape[1])
-        yield footprint(bench, f"{name}, RBF, C = 1, γ = {task.gamma:g}", task, 1e9)
+        trial = Trial(X, y, kernel="rbf", gamma=1 / X.shape[1])
+        yield footprint(bench, f"{name}, RBF, C = 1, γ = {trial.gamma:g}", trial, 1e9)
     for name, X, y in map(data.generated, (Shape(1_000_000, 50), Shape(1_000_000, 20_000, 30))):
         size = X.data.nbytes + X.indices.nbytes + X.indptr.nbytes if sp.issparse(X) else X.nbytes
         case = f"{name}, {size / 1e6:,.0f} MB, linear, C = 1"
-        yield footprint(bench, case, Task(X, y), 3 * size)
+        yield footprint(bench, case, Trial(X, y), 3 * size)
 
 
-def footprint(bench: Bench, case: str, task: Task, limit: float, **arguments: Any) -> Race:
+def footprint(bench: Bench, case: str, trial: Trial, limit: float, **arguments: Any) -> Race:
     """One solve in a new process, which must end "optimal" in under ``limit`` bytes."""
     with TemporaryDirectory() as folder:
-        joblib.dump(task, file := Path(folder, "task"))  # A pipe would hold the data twice.
+        joblib.dump(trial, file := Path(folder, "trial"))  # A pipe would hold the data twice.
         mine = Contender("svmqp", "svmqp", partial(_from_file, file, **arguments), fresh=True)
-        race = bench.race(case, mine, judge=Judge(task), cap=120)
+        race = bench.race(case, mine, judge=Judge(trial), cap=120)
     if race.ours:
         peak, answer = race.ours.timing.peak_bytes, race.ours.timing.answer
         met = race.ours.accurate and answer.status == "optimal" and peak < limit

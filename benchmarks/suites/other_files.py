@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from benchmarks.contenders import kernel_peers, race
 from benchmarks.data import PUBLIC
 from benchmarks.harness import Bench
-from benchmarks.judge import Task
+from benchmarks.judge import Trial
 from benchmarks.tables import Mean, table
 
 
@@ -21,8 +21,8 @@ def run(bench: Bench) -> Iterator[str]:
             left_out.append(f"`{source}`")
             continue
         variance = (X * X).mean() - X.mean() ** 2
-        task = Task(X, y, kernel="rbf", gamma=1 / (X.shape[1] * variance) if variance else 1.0)
-        races.append(race(bench, name, task, kernel_peers(task), cap=10))
+        trial = Trial(X, y, kernel="rbf", gamma=1 / (X.shape[1] * variance) if variance else 1.0)
+        races.append(race(bench, name, trial, kernel_peers(trial), cap=10))
     note = 'RBF with C = 1 and `gamma="scale"`, on the data as it is.'
     note += f" Not two-class svmlight data: {', '.join(left_out)}." if left_out else ""
     yield table("Other files in the folder", note, races, Mean())

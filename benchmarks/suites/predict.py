@@ -12,7 +12,7 @@ from benchmarks.contenders import as_input, fit_estimator, other_input, ours
 from benchmarks.corpus import Job, digits, images, iris, public
 from benchmarks.data import Dataset, spread
 from benchmarks.harness import Bench, Contender, Race
-from benchmarks.judge import Answer, Floats, Task
+from benchmarks.judge import Answer, Floats, Trial
 from benchmarks.suites.kernel import cases
 from benchmarks.tables import Mean, table
 from benchmarks.timing import Run
@@ -41,11 +41,11 @@ def run(bench: Bench) -> Iterator[str]:
     races = []
     for case, whole in cases(bench.data):
         training, labels = spread(whole.X, whole.y, _TRAINING_ROWS)
-        task, X = replace(whole, X=training.copy(), y=labels), whole.X
-        mine = Contender("svmqp", "svmqp", partial(_predicting, ours(task).prepare, X))
-        prepare = partial(_predicting, partial(fit_estimator, task, "sklearnex.svm"), X)
-        peer = Contender("oneDAL", "sklearnex", prepare, {}, other_input(task))
-        error = partial(_error, task, X)
+        trial, X = replace(whole, X=training.copy(), y=labels), whole.X
+        mine = Contender("svmqp", "svmqp", partial(_predicting, ours(trial).prepare, X))
+        prepare = partial(_predicting, partial(fit_estimator, trial, "sklearnex.svm"), X)
+        peer = Contender("oneDAL", "sklearnex", prepare, {}, other_input(trial))
+        error = partial(_error, trial, X)
         races.append(bench.race(f"predict {case}", mine, [peer], error, target=1))
     yield table("Kernel prediction", _NOTE, races, Mean(1.5))
     yield table("Predicting one row", _ONE_ROW_NOTE, map(partial(_race, bench), _JOBS), Mean(2))
@@ -75,8 +75,8 @@ def _predicting(fitting: Callable[..., Run], X: Any, **options: bool) -> Run:
     return Run(partial(model.decision_function, X), lambda values: (fit.read(model), values))
 
 
-def _error(task: Task, X: Any, outcome: tuple[Answer, Floats]) -> float:
+def _error(trial: Trial, X: Any, outcome: tuple[Answer, Floats]) -> float:
     answer, values = outcome
     X, values = spread(X, values, _CHECKED_ROWS)
-    expected = task.expand(np.c_[answer.beta], X).ravel() + answer.b
+    expected = trial.expand(np.c_[answer.beta], X).ravel() + answer.b
     return float(np.abs(values - expected).max() / np.abs(expected).max())

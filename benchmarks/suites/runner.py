@@ -7,7 +7,7 @@ from statistics import mean
 from benchmarks.contenders import problem_of
 from benchmarks.data import Shape
 from benchmarks.harness import Bench, Contender, Race
-from benchmarks.judge import Task
+from benchmarks.judge import Trial
 from benchmarks.search import Result
 from benchmarks.tables import duration, table
 from benchmarks.timing import Run, Timing
@@ -30,7 +30,7 @@ def _race(bench: Bench, rows: int, backend: str) -> Race:
     name, X, y = bench.data.generated(Shape(rows, 20))
     case, job = (
         f"{name}, rbf, {backend}",
-        partial(_comparison, Task(X, y, kernel="rbf", gamma=0.05)),
+        partial(_comparison, Trial(X, y, kernel="rbf", gamma=0.05)),
     )
     one, many = (
         bench.race(case, Contender("svmqp", "svmqp", partial(job, backend, repeats), fresh=True))
@@ -44,6 +44,6 @@ def _race(bench: Bench, rows: int, backend: str) -> Race:
     return Race(case, with_runner, {"its solve": alone}, 1 / 1.05, {"once a call": duration(once)})
 
 
-def _comparison(task: Task, backend: str, repeats: int) -> Run:
-    call = partial(compare, problem_of(task), [backend], ["dual"], repeats=repeats, tune=False)
+def _comparison(trial: Trial, backend: str, repeats: int) -> Run:
+    call = partial(compare, problem_of(trial), [backend], ["dual"], repeats=repeats, tune=False)
     return Run(call, lambda comparison: [row.total_time for row in comparison.rows])

@@ -11,7 +11,7 @@ from benchmarks.by_hand import cvxpy
 from benchmarks.contenders import answer_of, problem_of, race
 from benchmarks.data import Shape
 from benchmarks.harness import Bench, Contender, Race
-from benchmarks.judge import Answer, Judge, Task
+from benchmarks.judge import Answer, Judge, Trial
 from benchmarks.suites.memory import MEMORY_NOTE, footprint
 from benchmarks.tables import table
 from benchmarks.timing import Run
@@ -25,8 +25,8 @@ def run(bench: Bench) -> Iterator[str]:
     yield table("OSQP by working sets", "", _osqp_races(bench))
 
     name, X, y = bench.data.public("magic04", standardised=True)
-    task, case = Task(X, y, kernel="rbf", gamma=0.1, C=10), f"{name}, RBF, C = 10, γ = 0.1"
-    races = [footprint(bench, f"{case}, {each}", task, 1e9, backend=each) for each in _BACKENDS]
+    trial, case = Trial(X, y, kernel="rbf", gamma=0.1, C=10), f"{name}, RBF, C = 10, γ = 0.1"
+    races = [footprint(bench, f"{case}, {each}", trial, 1e9, backend=each) for each in _BACKENDS]
     yield table("A large kernel problem on each backend", MEMORY_NOTE, races)
 
     yield table("Tall linear problems on each backend", "", _tall_races(bench))
@@ -36,17 +36,17 @@ def run(bench: Bench) -> Iterator[str]:
 def _osqp_races(bench: Bench) -> Iterator[Race]:
     for rows, kernel, target in ((2_000, "rbf", 10), (20_000, "linear", 30)):
         name, X, y = bench.data.generated(Shape(rows, 20))
-        task, case = Task(X, y, kernel=kernel, gamma=0.05), f"{name}, {kernel}, C = 1"
-        peers = [cvxpy(task, "OSQP")]
-        yield race(bench, case, task, peers, {"backend": "osqp"}, cap=20, target=target)
+        trial, case = Trial(X, y, kernel=kernel, gamma=0.05), f"{name}, {kernel}, C = 1"
+        peers = [cvxpy(trial, "OSQP")]
+        yield race(bench, case, trial, peers, {"backend": "osqp"}, cap=20, target=target)
 
 
 def _tall_races(bench: Bench) -> Iterator[Race]:
     for name, X, y in map(bench.data.public, ("skin_nonskin", "a9a")):
-        task = Task(X, y)
+        trial = Trial(X, y)
         for backend in _BACKENDS:
-            case, peers, how = f"{name}, C = 1", [cvxpy(task, "Clarabel")], {"backend": backend}
-            result = race(bench, case, task, peers, how, cap=20, target=3, variant=backend)
+            case, peers, how = f"{name}, C = 1", [cvxpy(trial, "Clarabel")], {"backend": backend}
+            result = race(bench, case, trial, peers, how, cap=20, target=3, variant=backend)
             if result.ours and result.ours.finished:
                 result.extras["status"] = result.ours.timing.answer.status
             yield result
@@ -58,25 +58,25 @@ def _path_races(bench: Bench) -> Iterator[Race]:
         (bench.data.public("spambase", standardised=True), "rbf", "auto"),
         (bench.data.public("magic04", standardised=True), "linear", "auto"),
     ):
-        task = Task(X, y, kernel=kernel, gamma=1 / X.shape[1])
-        mine = Contender("svmqp", "svmqp", partial(_path, task, backend))
-        cold = Contender("cold solves", "svmqp", partial(_cold_solves, task, backend))
+        trial = Trial(X, y, kernel=kernel, gamma=1 / X.shape[1])
+        mine = Contender("svmqp", "svmqp", partial(_path, trial, backend))
+        cold = Contender("cold solves", "svmqp", partial(_cold_solves, trial, backend))
         case = f"{name}, {kernel}, {backend}"
-        yield bench.race(case, mine, [cold], partial(_worst_gap, task), target=2)
+        yield bench.race(case, mine, [cold], partial(_worst_gap, trial), target=2)
 
 
-def _path(task: Task, backend: str) -> Run:
-    return Run(lambda: sq.path(problem_of(task), _CS, backend), partial(_answers, task))
+def _path(trial: Trial, backend: str) -> Run:
+    return Run(lambda: sq.path(problem_of(trial), _CS, backend), partial(_answers, trial))
 
 
-def _cold_solves(task: Task, backend: str) -> Run:
-    tasks = [replace(task, C=C) for C in _CS]
-    return Run(lambda: [sq.solve(problem_of(t), backend) for t in tasks], partial(_answers, task))
+def _cold_solves(trial: Trial, backend: str) -> Run:
+    trials = [replace(trial, C=C) for C in _CS]
+    return Run(lambda: [sq.solve(problem_of(t), backend) for t in trials], partial(_answers, trial))
 
 
-def _answers(task: Task, solutions: Sequence[sq.Solution]) -> list[Answer]:
-    return [answer_of(task, solution) for solution in solutions]
+def _answers(trial: Trial, solutions: Sequence[sq.Solution]) -> list[Answer]:
+    return [answer_of(trial, solution) for solution in solutions]
 
 
-def _worst_gap(task: Task, answers: Sequence[Answer]) -> float:
-    return max(Judge(replace(task, C=C))(each) for C, each in zip(_CS, answers, strict=True))
+def _worst_gap(trial: Trial, answers: Sequence[Answer]) -> float:
+    return max(Judge(replace(trial, C=C))(each) for C, each in zip(_CS, answers, strict=True))

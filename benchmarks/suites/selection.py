@@ -13,7 +13,7 @@ from benchmarks.by_hand import cvxpy
 from benchmarks.contenders import problem_of, race
 from benchmarks.data import Dataset
 from benchmarks.harness import Bench, Contender, Race
-from benchmarks.judge import Task
+from benchmarks.judge import Trial
 from benchmarks.suites.drop_in import require_certified
 from benchmarks.tables import table
 from benchmarks.timing import Run
@@ -85,14 +85,14 @@ def _search(data: Dataset, grid: dict[str, Any], cv: Any, *, is_ours: bool) -> R
 def _path_races(bench: Bench) -> Iterator[Race]:
     for source, kernel in _PATHS:
         name, X, y = source(bench.data)
-        task = Task(X, y, kernel=kernel, gamma=1 / X.shape[1])
-        ours = Contender("svmqp", "svmqp", partial(_path, task, is_cold=False))
-        cold = Contender("cold solves", "svmqp", partial(_path, task, is_cold=True))
+        trial = Trial(X, y, kernel=kernel, gamma=1 / X.shape[1])
+        ours = Contender("svmqp", "svmqp", partial(_path, trial, is_cold=False))
+        cold = Contender("cold solves", "svmqp", partial(_path, trial, is_cold=True))
         yield bench.race(f"path: {name}, {kernel}", ours, [cold], target=2)
 
 
-def _path(task: Task, *, is_cold: bool) -> Run:
-    problem = problem_of(task)
+def _path(trial: Trial, *, is_cold: bool) -> Run:
+    problem = problem_of(trial)
 
     def call() -> list[sq.Solution]:
         return [sq.solve(problem.with_C(C)) for C in _PATH] if is_cold else sq.path(problem, _PATH)
@@ -107,6 +107,6 @@ def _path(task: Task, *, is_cold: bool) -> Run:
 def _tiny_races(bench: Bench) -> Iterator[Race]:
     name, X, y = corpus.generated(40, 5)(bench.data)
     for kernel in ("linear", "rbf"):
-        task = Task(X, y, kernel=kernel, gamma=0.2)
-        case, peers = f"tiny: {name}, {kernel}", [cvxpy(task, "OSQP")]
-        yield race(bench, case, task, peers, {"backend": "osqp"}, target=3)
+        trial = Trial(X, y, kernel=kernel, gamma=0.2)
+        case, peers = f"tiny: {name}, {kernel}", [cvxpy(trial, "OSQP")]
+        yield race(bench, case, trial, peers, {"backend": "osqp"}, target=3)

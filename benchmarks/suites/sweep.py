@@ -16,7 +16,7 @@ from benchmarks.by_hand import cvxpy
 from benchmarks.contenders import ESTIMATORS, judge_of, our_estimator, python_command, race
 from benchmarks.data import Data, Shape
 from benchmarks.harness import Bench, Contender, Race
-from benchmarks.judge import FAMILIES, REGRESSORS, Task
+from benchmarks.judge import FAMILIES, REGRESSORS, Trial
 from benchmarks.tables import Mean, table
 
 _KERNELS = ("linear", "poly", "rbf")
@@ -52,35 +52,35 @@ def run(bench: Bench) -> Iterator[str]:
 
 
 def _family_races(bench: Bench) -> Iterator[Race]:
-    for case, task in _cases(bench.data):
-        yield race(bench, case, task, _peers(task), cap=_CAP)
+    for case, trial in _cases(bench.data):
+        yield race(bench, case, trial, _peers(trial), cap=_CAP)
 
 
 def _backend_races(bench: Bench) -> Iterator[Race]:
     backends = [name for name in sq.available_backends() if ":" not in name or "daqp" in name]
-    for case, task in _cases(bench.data):
-        if task.family == "classification":
+    for case, trial in _cases(bench.data):
+        if trial.family == "classification":
             for backend in backends:
-                peers, how = _peers(task), {"backend": backend}
-                yield race(bench, case, task, peers, how, cap=_CAP, variant=backend)
+                peers, how = _peers(trial), {"backend": backend}
+                yield race(bench, case, trial, peers, how, cap=_CAP, variant=backend)
 
 
 def _estimator_races(bench: Bench) -> Iterator[Race]:
-    for case, task in _cases(bench.data):
-        if task.family in ESTIMATORS and (task.kernel == "rbf" or task.intercept == "penalized"):
-            mine, judge = our_estimator(task), judge_of(task)
-            yield bench.race(case, mine, _peers(task), judge, cap=_CAP, variant="estimator")
+    for case, trial in _cases(bench.data):
+        if trial.family in ESTIMATORS and (trial.kernel == "rbf" or trial.intercept == "penalized"):
+            mine, judge = our_estimator(trial), judge_of(trial)
+            yield bench.race(case, mine, _peers(trial), judge, cap=_CAP, variant="estimator")
 
 
 def _command_races(bench: Bench) -> Iterator[Race]:
     with TemporaryDirectory() as folder:
         data, model, pickled = (Path(folder, name) for name in ("data", "model", "pickled"))
         for shape, kernel in product((*_SMALL, *_LARGE), ("linear", "rbf")):
-            name, task = _case(bench.data, "classification", kernel, shape)
-            dump_svmlight_file(task.X, task.y, str(data), zero_based=False)
-            options = ["--gamma", task.gamma] if kernel == "rbf" else ["--intercept", "penalized"]
+            name, trial = _case(bench.data, "classification", kernel, shape)
+            dump_svmlight_file(trial.X, trial.y, str(data), zero_based=False)
+            options = ["--gamma", trial.gamma] if kernel == "rbf" else ["--intercept", "penalized"]
             train = "-m", "svmqp", "train", data, model, "--kernel", kernel, *options
-            script = "-c", _LIBSVM_SCRIPT, data, pickled, kernel, task.gamma
+            script = "-c", _LIBSVM_SCRIPT, data, pickled, kernel, trial.gamma
             mine = Contender("svmqp", "svmqp", partial(python_command, *train), fresh=True)
             peer = Contender(
                 "scikit-learn", "sklearn", partial(python_command, *script), fresh=True
@@ -88,39 +88,39 @@ def _command_races(bench: Bench) -> Iterator[Race]:
             yield bench.race(f"train {name}", mine, [peer])
 
 
-def _cases(data: Data) -> Iterator[tuple[str, Task]]:
+def _cases(data: Data) -> Iterator[tuple[str, Trial]]:
     for turn, (family, kernel) in enumerate(product(FAMILIES, _KERNELS)):
         for shape in (*_SMALL, _LARGE[turn % 2]):
             yield _case(data, family, kernel, shape)
 
 
-def _case(data: Data, family: str, kernel: str, shape: Shape) -> tuple[str, Task]:
+def _case(data: Data, family: str, kernel: str, shape: Shape) -> tuple[str, Trial]:
     has_targets = family in (*REGRESSORS, "ranking")
     name, X, y = data.generated(shape._replace(classes=0 if has_targets else 2))
-    task = Task(X, y, family, kernel, gamma=0.5 if shape.filled else 0.05, nu=0.1)
+    trial = Trial(X, y, family, kernel, gamma=0.5 if shape.filled else 0.05, nu=0.1)
     match family:
         case "nu_classification":  # Below the share of margin errors there is no margin.
-            task = replace(task, nu=0.5)
+            trial = replace(trial, nu=0.5)
         case "regression":
-            task = replace(task, epsilon=0.5)
+            trial = replace(trial, epsilon=0.5)
         case "one_class" if not shape.filled:  # The data must lie apart from the origin.
-            task = replace(task, X=X + 1)
+            trial = replace(trial, X=X + 1)
         case "svdd":
-            task = replace(task, C=10 / len(y))
+            trial = replace(trial, C=10 / len(y))
         case "ranking":
             pairs = np.column_stack([np.arange(len(y) - 1), np.arange(1, len(y))])
             pairs = np.where((y[:-1] > y[1:])[:, None], pairs, pairs[:, ::-1])
-            task = replace(task, y=pairs, intercept="none")
+            trial = replace(trial, y=pairs, intercept="none")
     if kernel == "linear" and family in ("classification", "regression", "quantile_regression"):
-        task = replace(task, intercept="penalized")
-    return f"{family}, {kernel}: {name}", task
+        trial = replace(trial, intercept="penalized")
+    return f"{family}, {kernel}: {name}", trial
 
 
-def _peers(task: Task) -> list[Contender]:
-    if task.kernel == "linear" and task.intercept != "free":
-        has_liblinear = task.family in ESTIMATORS
-        return [contenders.liblinear(task)] * has_liblinear + [contenders.rehline(task)]
-    if task.family in ESTIMATORS:
-        return contenders.kernel_peers(task)
-    needs_large_gram = task.kernel != "linear" and task.X.shape[0] > 2_000
-    return [] if needs_large_gram else [cvxpy(task, "Clarabel")]
+def _peers(trial: Trial) -> list[Contender]:
+    if trial.kernel == "linear" and trial.intercept != "free":
+        has_liblinear = trial.family in ESTIMATORS
+        return [contenders.liblinear(trial)] * has_liblinear + [contenders.rehline(trial)]
+    if trial.family in ESTIMATORS:
+        return contenders.kernel_peers(trial)
+    needs_large_gram = trial.kernel != "linear" and trial.X.shape[0] > 2_000
+    return [] if needs_large_gram else [cvxpy(trial, "Clarabel")]
