@@ -44,6 +44,7 @@ _BREAK_EVEN_SIDE, _DEAR_VALUE = 2000, 100
 # with up to this many rows a feature, or for classes this many rows in all.
 _ROWS_PER_FEATURE, _SEPARABLE_ROWS = 3, 1200
 _FEW_MEMBERS, _USED_ROWS = 6, 0.4  # So many members use about this share of their matrix's rows.
+_THREADED_FEATURES = 256  # A narrower Hessian is formed and factored in about a millisecond.
 _WIDE_SPARSE = 1000  # From so many features, passes over sparse rows beat factorisations.
 _INTERIOR_FLOPS = 30  # Of all the steps of an interior point method, a row and squared feature.
 
@@ -65,7 +66,7 @@ def members_per_call(stack: DualStack) -> int:
     """How many members a backend is given at a time."""
     if not stack.are_features:
         return max(1, int(_ENTRIES_PER_CALL / stack.values.shape[1] ** 2))
-    if is_dense(features := stack.matrices[0]):  # Its factorisations fill the cores by themselves.
+    if is_dense(features := stack.matrices[0]):  # Its members share factorisations.
         return len(stack.tol)
     return max(1, int(_SPARSE_ENTRIES_PER_CALL / max(features.size, 1)))
 
@@ -133,6 +134,12 @@ def single_rows_pay(batch: Batch) -> bool:
     members = batch.variants * len(batch.families)
     is_alone = members == 1 or len(batch.sizes) > 1
     return is_alone and members <= _FEW_MEMBERS and batch.matrix.cost <= _DEAR_VALUE
+
+
+def has_small_products(batch: Batch, route: Route) -> bool:
+    """Whether a stack makes many calls to BLAS that are too small to gain from its threads."""
+    data = batch.points.matrix
+    return route.as_features and is_dense(data) and data.shape[1] < _THREADED_FEATURES
 
 
 def threads_pay(batch: Batch) -> bool:

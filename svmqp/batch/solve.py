@@ -4,6 +4,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import NamedTuple
@@ -17,7 +18,7 @@ from svmqp.batch.separate import SeparateSolver
 from svmqp.batch.stacks import allows_stacks
 from svmqp.batch.together import JointSolver
 from svmqp.kernels.definitions import Kernel, Precomputed
-from svmqp.numerics.threads import run_in_slices, thread_count
+from svmqp.numerics.threads import one_blas_thread, run_in_slices, thread_count
 from svmqp.solving.options import Options
 
 Collect = Callable[[int, Subset, Fits], None]
@@ -125,7 +126,8 @@ class _Run:
         solver = JointSolver(
             self.batch, families, subsets, self.options, as_features=route.as_features
         )
-        results = solver.solve(route.limits)
+        with one_blas_thread if costs.has_small_products(self.batch, route) else nullcontext():
+            results = solver.solve(route.limits)
         for number, subset, (fits, unproved) in zip(numbers, subsets, results, strict=True):
             self._count(fits.intercepts.size - len(unproved))
             self._finish(number, subset, fits, unproved)

@@ -19,6 +19,7 @@ from svmqp.multiclass.calibration import FOLDS, fit_sigmoids, held_out_rows
 from svmqp.multiclass.problem import MulticlassProblem
 from svmqp.numerics.arrays import Floats, Indices, Matrix, dense, take_rows
 from svmqp.numerics.limits import require_memory
+from svmqp.numerics.threads import one_blas_thread
 from svmqp.proof.certificate import Certificate
 from svmqp.solving.backend import Backend
 from svmqp.solving.options import Options
@@ -232,7 +233,8 @@ class _Collector:
         if len(self._weights) == models:
             return np.array([self._weights[model] for model in range(models)])
         if len(self._dual) == models:  # A line of multipliers is a whole model.
-            weights = (matrix.T @ self._dual.T).T
+            with one_blas_thread:  # So thin a product is all barriers.
+                weights = (matrix.T @ self._dual.T).T
         else:
             weights = dense(linear_weights(coefficients, counts, take_rows(matrix, support)))
         for model, own in self._weights.items():

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextvars import ContextVar
 from functools import cache
-from threading import Event
+from threading import Event, Lock
 from typing import Any
 
 _abandoned = ContextVar[Event | None]("abandoned", default=None)
@@ -29,6 +29,36 @@ def thread_count() -> int:
         if (value := os.environ.get(variable, "")).isdigit():
             limits.append(int(value))
     return min(filter(None, limits), default=0) or os.cpu_count() or 1
+
+
+class _OneBlasThread:
+    """A context in which BLAS wakes no threads. Any number of threads may be inside it.
+
+    BLAS's threads spin at barriers, so on busy cores every small call waits for the scheduler.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._inside = Lock(), 0
+        self._before: list[tuple[Any, int]] = []
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                self._before = [
+                    (at, at.num_threads) for at in _libraries() if at.user_api == "blas"
+                ]
+                for library, _ in self._before:
+                    library.set_num_threads(1)
+            self._inside += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            for library, count in () if self._inside else self._before:
+                library.set_num_threads(count)
+
+
+one_blas_thread = _OneBlasThread()
 
 
 @cache

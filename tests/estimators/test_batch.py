@@ -11,6 +11,7 @@ from sklearn.datasets import make_classification
 from sklearn.metrics import r2_score
 from sklearn.preprocessing import normalize
 from svmqp_backends.native import NativeBackend
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import svmqp as sq
 from svmqp import estimators
@@ -291,3 +292,16 @@ def test_a_callable_kernel_stays_on_the_calling_thread(monkeypatch):
 
     SVC(kernel=kernel).fit(X, np.arange(70) % 6)
     assert callers == {threading.current_thread()}
+
+
+def test_blas_gets_its_threads_back():
+    def counts():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    with threadpool_limits(2, "blas"):
+        before = counts()
+        with pytest.raises(ZeroDivisionError), threads.one_blas_thread:
+            LinearSVC().fit(X, SIGNS)
+            assert 1 in counts()
+            raise ZeroDivisionError
+        assert counts() == before

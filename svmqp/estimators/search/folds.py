@@ -15,6 +15,7 @@ from svmqp.modelling.leaves import Points
 from svmqp.modelling.targets import class_factors
 from svmqp.multiclass.problem import MulticlassProblem
 from svmqp.numerics.arrays import Floats
+from svmqp.numerics.threads import one_blas_thread
 from svmqp.solving.options import Options
 
 
@@ -85,7 +86,8 @@ class FoldModels:
         coefficients = fits.coefficients.reshape(-1, len(subset.rows))
         support = np.flatnonzero(coefficients.any(axis=0))
         kernel = self._batch.kernel_rows(subset.rows[support])
-        values = (coefficients[:, support] @ kernel).reshape(self._shape)
+        with one_blas_thread:  # The batch's own threads have the cores.
+            values = (coefficients[:, support] @ kernel).reshape(self._shape)
         second_wins = values > -fits.intercepts[..., None]
         first, second = self._problem.sides[number]
         self._scores[second] += second_wins
