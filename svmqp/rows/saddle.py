@@ -29,7 +29,7 @@ _SPARSE_OPERATION = 1e-9  # In a product of sparse matrices, or in a sparse fact
 _SPARSE_ENTRY = 5e-7  # Ordering and factoring, for each entry of a matrix that does not fill in.
 _ELIMINATION_CALLS, _ELIMINATION_ENTRY = 5e-4, 2e-8
 _LONG_COLUMN = 20  # An unknown in more rows than this ends in the dense part of a sparse factor.
-_ENTRIES_WITHOUT_FILL = 4  # For each row or unknown, as in a chain of differences.
+_EDGES_WITHOUT_FILL = 3  # For each node, as in a planar graph: a chain or grid of differences.
 _REGULARISATION = 1e-11  # Makes a saddle point matrix quasi-definite.
 
 
@@ -182,12 +182,14 @@ def _by_rows_seconds(rows: int, equalities: int) -> float:
 
 
 def _sparse_seconds(matrix: Matrix) -> float:
-    """The factor ends in a dense block: the long columns, and one more for each spare entry."""
+    """The factor ends in a dense block: the long columns, and one more for each spare edge."""
     lengths = np.bincount(matrix.indices, minlength=matrix.shape[1])
-    short = lengths[lengths <= _LONG_COLUMN]
-    spare = max(int(short.sum()) - _ENTRIES_WITHOUT_FILL * max(len(short), matrix.shape[0]), 0)
-    block = min(len(lengths) - len(short) + spare, max(matrix.shape))
-    operations = block**3 / 3 + block * matrix.nnz
+    short = matrix[:, (lengths > 0) & (lengths <= _LONG_COLUMN)]
+    # Eliminating the more numerous of rows and columns leaves a graph on the others.
+    nodes, eliminated = sorted([short.shape[1], np.count_nonzero(np.diff(short.indptr))])
+    spare = max(short.nnz - eliminated - _EDGES_WITHOUT_FILL * nodes, 0)
+    block = min(np.count_nonzero(lengths > _LONG_COLUMN) + spare, max(matrix.shape))
+    operations = float(block) ** 3 / 3 + block * matrix.nnz
     return float(_SPARSE_ENTRY * matrix.nnz + _SPARSE_OPERATION * operations)
 
 

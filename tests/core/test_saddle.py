@@ -20,9 +20,14 @@ def fused(size):
     return sq.Problem(sq.absolute(x - np.sin(np.arange(size))) + sq.absolute(x[1:] - x[:-1]))
 
 
-def wide_sparse(rows, features):
+def text_like(rows, features):
+    """Few entries a column, but at random, so that a sparse factor would fill in."""
     X = sp.random_array((rows, features), density=20 / features, rng=0, format="csr")
-    return l1(X, np.resize([1.0, -1.0], rows))[0]
+    return X, np.resize([1.0, -1.0], rows)
+
+
+def wide_sparse(rows, features):
+    return l1(*text_like(rows, features))[0]
 
 
 SMALL = {
@@ -75,6 +80,7 @@ def test_groups_stay_accurate_when_one_row_of_each_is_far_heavier():
         (lambda: wide_sparse(2000, 10_000), Route.SINGLETONS),
         (lambda: crammer_singer(*sparse_data(2000, 10, classes=5))[0], Route.GROUPS),
         (lambda: fused(5000), Route.SPARSE),
+        (lambda: sq.classification(*text_like(1500, 9000)), Route.BY_ROWS),
     ],
 )
 def test_the_route_follows_the_structure(problem, route):
