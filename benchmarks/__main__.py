@@ -36,7 +36,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if options.cpu_time:
         print("**Times and caps are CPU seconds**, over all threads: the targets do not apply.\n")
     if options.brief:
-        print(f"**A brief run**: some cases of each suite, with peers capped at {BRIEF_CAP:g} s.\n")
+        print(f"**A brief run**: some cases of each suite, with caps from {BRIEF_CAP:g} s.\n")
     bench = Bench(
         data, options.only, options.who, options.settings, options.cpu_time, options.brief
     )

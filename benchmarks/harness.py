@@ -86,7 +86,9 @@ class Bench:
             return race
         if self._runs(ours):
             race.ours = self._attempt(label, ours, judge, _BUDGET, {}, max(cap, _OUR_CAP))
-        cap = min(cap, BRIEF_CAP) if self.is_brief else cap
+        if self.is_brief:  # A peer may be stopped once it has missed the target.
+            enough = 1.1 * target * race.ours.timing.seconds if target and race.ours else 0.0
+            cap = min(cap, max(BRIEF_CAP, enough))
         for peer in filter(self._runs, peers):
             if (key := f"{case} | {peer.name}") not in self._results:
                 self._results[key] = self._at_its_best(key, case, peer, judge, cap)

@@ -10,8 +10,11 @@ from svmqp.errors import TooLargeError
 MAX_FEATURES = 100_000_000
 """The widest data accepted: one weight vector of this length takes 800 MB."""
 
-COMPILE_FROM = 600
-"""A problem with at most this many rows never loads the compiler."""
+COMPILE_FROM = 150
+"""``solve`` loads no compiler up to this many samples, where it would save only a millisecond.
+
+Set by ``python -m benchmarks regret``.
+"""
 
 _ALWAYS_FITS = 1 << 27  # Asking the system costs more than a small solve.
 _OWN_CGROUPS = Path("/proc/self/cgroup")

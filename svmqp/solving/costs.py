@@ -20,6 +20,8 @@ TIGHTENINGS = (1.0, 1e-2, 1e-4, 1e-4)
 TIGHTEST_TOLERANCE = 1e-14
 ROUGH_TOLERANCES = (1e-3, 1e-5, 1e-6)
 """What a first-order method is asked for before that. The first is of use only with polishing."""
+ALWAYS_POLISHED = 600
+"""Up to this many rows, the digits beyond ``tol`` take about a millisecond."""
 SNAPPED_TOL = 0.1
 """The share of ``tol`` that exact bounds may cost."""
 EXPECTED_MULTIPLIER = 30.0

@@ -79,12 +79,12 @@ def test_small_problems_never_load_the_compiler():
         import sys, scipy.sparse, svmqp as sq
         from sklearn.datasets import load_breast_cancer
         X, y = load_breast_cancer(return_X_y=True)
-        X = (X - X.mean(axis=0)) / X.std(axis=0)
+        X, y = ((X - X.mean(axis=0)) / X.std(axis=0))[:150], y[:150]
         for backend in "auto", "osqp", "cvxopt":
             for kernel in None, sq.RBF(0.03):
                 sq.solve(sq.classification(X, y, kernel=kernel), backend).predict(X)
-        wide = scipy.sparse.random_array((500, 2000), density=0.01, rng=0)
-        sq.solve(sq.regression(wide, X[:500, 0]))
+        wide = scipy.sparse.random_array((150, 2000), density=0.01, rng=0)
+        sq.solve(sq.regression(wide, X[:, 0]))
         print("numba" in sys.modules)
     """
     assert python(code) == "False"

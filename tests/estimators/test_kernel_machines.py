@@ -219,4 +219,5 @@ def test_public_regression():
     data, y = public_set("abalone")
     data = data.toarray()
     theirs = svm.SVR(tol=1e-7).fit(data[:800], y[:800])
-    assert_allclose(SVR().fit(data[:800], y[:800]).predict(data), theirs.predict(data), atol=1e-4)
+    ours = SVR(tol=1e-9).fit(data[:800], y[:800])
+    assert_allclose(ours.predict(data), theirs.predict(data), atol=1e-5)

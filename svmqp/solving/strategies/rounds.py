@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from svmqp.numerics.limits import COMPILE_FROM
 from svmqp.proof.diagnosis import require_solvable
 from svmqp.proof.multipliers import make_feasible
 from svmqp.rows.form import Point
@@ -116,7 +115,7 @@ class Rounds(ABC):
         """Multipliers are on their bounds already, so polishing only adds digits."""
         if best is not None and self.is_near and best.error <= costs.NEAR:
             is_stuck = best.error > self.tol and not (self.is_hopeless or self.budget.exhausted())
-            is_wanted = is_stuck or self.form.size <= COMPILE_FROM
+            is_wanted = is_stuck or self.form.size <= costs.ALWAYS_POLISHED
             if is_wanted and self.job.runner.options.polish and not self.budget.out_of_time():
                 self._record(best := self.job.judge.polish(best, self.tol))
         if (best is None or best.error > self.tol) and not self.budget.exhausted():
