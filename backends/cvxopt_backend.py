@@ -1,7 +1,7 @@
 """cvxopt's interior point method, given operators and a KKT solver that use the QP's structure."""
 
 from collections.abc import Callable, Collection
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import cvxopt
@@ -38,7 +38,7 @@ class CvxoptBackend(Backend):
         sides = OneSided(program)
         no_z, no_y = np.zeros(len(sides.h)), np.zeros(len(sides.b))
         limits = Limits(replace(settings, max_iter=None))  # cvxopt counts for itself.
-        factored, stopped = 0, False
+        factored, stopped, overshoot = 0, False, _Overshoot(1e-2 * settings.tol)
         latest = {"x": program.q, "y": no_y, "z": no_z}
 
         def noting(name: str, product: _Product) -> _Product:
@@ -55,12 +55,13 @@ class CvxoptBackend(Backend):
 
         def kktsolver(scaling: dict[str, Any]) -> _Operator:
             nonlocal factored, stopped
+            d = _view(scaling["d"]).copy()
             if (factored := factored + 1) > 2:  # Two come before the first step.
                 stopped = limits.reached(factored - 2, iterate_now)
+                overshoot.note(float(np.sum((latest["z"] * d) ** 2)), iterate_now)
             # cvxopt answers a failed factorisation with its last iterate, once it has one.
-            if stopped:
+            if stopped or overshoot.has_diverged:
                 raise ArithmeticError
-            d = _view(scaling["d"]).copy()
             solve = sides.factor(d**-2)
 
             def solve_in_place(x: Any, y: Any, z: Any) -> None:
@@ -71,7 +72,7 @@ class CvxoptBackend(Backend):
 
         options = {
             "show_progress": False,
-            "abstol": 1e-2 * settings.tol,
+            "abstol": overshoot.closed,
             "reltol": _relative_tolerance(program, settings.tol),
             "feastol": max(settings.tol, 1e-10),
             "maxiters": settings.max_iter or 100,
@@ -101,6 +102,8 @@ class CvxoptBackend(Backend):
             if not factored:
                 raise
             return Answer(Stop.STALLED, None, factored)
+        if overshoot.has_diverged:
+            return Answer(Stop.STALLED, overshoot.last_sound, result["iterations"])
         limited = result["iterations"] >= options["maxiters"] or stopped
         stop = (
             Stop.SOLVED
@@ -111,6 +114,27 @@ class CvxoptBackend(Backend):
         )
         iterate = sides.iterate(*(_view(result[name]) for name in "xzy"))
         return Answer(stop, iterate, result["iterations"])
+
+
+@dataclass
+class _Overshoot:
+    """Watches for the gap to close and open again.
+
+    If rounding keeps its residuals above ``feastol``, cvxopt steps on past the optimum and is lost.
+    """
+
+    closed: float
+    last_sound: Iterate | None = None
+    has_closed: bool = False
+    has_diverged: bool = False
+
+    def note(self, gap: float, iterate: Callable[[], Iterate]) -> None:
+        if gap <= self.closed:
+            self.has_closed = self.last_sound is not None
+        elif self.has_closed:
+            self.has_diverged = True
+        else:
+            self.last_sound = iterate()
 
 
 def _relative_tolerance(program: Program, tol: float) -> float:
