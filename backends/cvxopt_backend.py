@@ -23,6 +23,7 @@ from svmqp.backend import (
 
 _Operator = Callable[..., None]
 _Product = Callable[[Floats], Floats]
+_DIVERGENCE = 1e3
 
 
 class CvxoptBackend(Backend):
@@ -38,15 +39,17 @@ class CvxoptBackend(Backend):
         sides = OneSided(program)
         no_z, no_y = np.zeros(len(sides.h)), np.zeros(len(sides.b))
         limits = Limits(replace(settings, max_iter=None))  # cvxopt counts for itself.
-        factored, stopped, overshoot = 0, False, _Overshoot(1e-2 * settings.tol)
+        factored, stopped, feastol = 0, False, max(settings.tol, 1e-10)
+        overshoot = _Overshoot(feastol * max(1.0, float(np.linalg.norm(program.q))))
         latest = {"x": program.q, "y": no_y, "z": no_z}
+        gradient_terms = {"q": program.q}
 
         def noting(name: str, product: _Product) -> _Product:
             """The last products before each Newton system are those of the iterate's residuals."""
 
             def noted(vector: Floats) -> Floats:
-                latest[name] = vector
-                return product(vector)
+                latest[name], gradient_terms[name] = vector, product(vector)
+                return gradient_terms[name]
 
             return noted
 
@@ -55,13 +58,13 @@ class CvxoptBackend(Backend):
 
         def kktsolver(scaling: dict[str, Any]) -> _Operator:
             nonlocal factored, stopped
-            d = _view(scaling["d"]).copy()
             if (factored := factored + 1) > 2:  # Two come before the first step.
                 stopped = limits.reached(factored - 2, iterate_now)
-                overshoot.note(float(np.sum((latest["z"] * d) ** 2)), iterate_now)
+                overshoot.note(float(np.linalg.norm(sum(gradient_terms.values()))), iterate_now)
             # cvxopt answers a failed factorisation with its last iterate, once it has one.
             if stopped or overshoot.has_diverged:
                 raise ArithmeticError
+            d = _view(scaling["d"]).copy()
             solve = sides.factor(d**-2)
 
             def solve_in_place(x: Any, y: Any, z: Any) -> None:
@@ -72,9 +75,9 @@ class CvxoptBackend(Backend):
 
         options = {
             "show_progress": False,
-            "abstol": overshoot.closed,
+            "abstol": 1e-2 * settings.tol,
             "reltol": _relative_tolerance(program, settings.tol),
-            "feastol": max(settings.tol, 1e-10),
+            "feastol": feastol,
             "maxiters": settings.max_iter or 100,
             # The sparse factorisation of a general QP is damped, which refinement undoes.
             "refinement": 2 if isinstance(program, GeneralProgram) else int(settings.tol < 1e-9),
@@ -118,23 +121,20 @@ class CvxoptBackend(Backend):
 
 @dataclass
 class _Overshoot:
-    """Watches for the gap to close and open again.
+    """Watches the dual residual, which in exact arithmetic only shrinks.
 
-    If rounding keeps its residuals above ``feastol``, cvxopt steps on past the optimum and is lost.
+    If rounding keeps it above ``feastol``, cvxopt steps on past the optimum and is lost.
     """
 
-    closed: float
+    harmless: float
+    least: float = np.inf
     last_sound: Iterate | None = None
-    has_closed: bool = False
     has_diverged: bool = False
 
-    def note(self, gap: float, iterate: Callable[[], Iterate]) -> None:
-        if gap <= self.closed:
-            self.has_closed = self.last_sound is not None
-        elif self.has_closed:
-            self.has_diverged = True
-        else:
-            self.last_sound = iterate()
+    def note(self, residual: float, iterate: Callable[[], Iterate]) -> None:
+        self.has_diverged = residual > _DIVERGENCE * max(self.least, self.harmless)
+        if not self.has_diverged:
+            self.least, self.last_sound = min(self.least, residual), iterate()
 
 
 def _relative_tolerance(program: Program, tol: float) -> float:

@@ -210,3 +210,13 @@ def test_a_missing_extra_says_how_to_install_it():
         "except sq.BackendError as error: print(error)\n"
     )
     assert 'pip install ".[qpsolvers]"' in output
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_cvxopt_is_stopped_before_it_steps_past_the_optimum(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(60, 6))
+    y = X[:, 0] + rng.normal(size=60) > 0
+    X[:, 4:] = 2000 * rng.exponential(size=(60, 2)) ** 2  # Rounding keeps the dual residual high.
+    solution = sq.solve(sq.classification(X, y), "cvxopt", formulation="dual", working_set=False)
+    assert solution.status == "optimal" and solution.iterations < 100
