@@ -152,10 +152,13 @@ class _FormAttempts(Attempts[Reply]):
 
     def _own_error(self, point: Point, judged: Judged) -> float:
         """The answer's error. Multipliers that needed much repair were not near the optimum."""
-        repaired = judged.point.alpha
-        size = max(float(np.abs(repaired).max()), self._judge.units.multiplier)
+        repaired, error, units = judged.point.alpha, judged.error, self._judge.units
+        may_be_eased = error > costs.NEAR and self._runner.options.retry
+        if may_be_eased and (eased := self._framing.eased(self._judge.form, repaired)) is not None:
+            error = min(error, Judge.of(eased, units, self._runner.budget)(judged.point).error)
+        size = max(float(np.abs(repaired).max()), units.multiplier)
         repair = float(np.abs(repaired - point.alpha).max()) / size
-        return max(judged.error, repair) if repair > costs.NEAR else judged.error
+        return max(error, repair) if repair > costs.NEAR else error
 
     def diagnose(self) -> None:
         form, seconds = self._judge.form, self._runner.budget.time_left

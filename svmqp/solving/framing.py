@@ -57,6 +57,16 @@ class Framing:
             chain = chain.then(CentreFeatures(chain.form))
         return chain.then(Scaling(chain.form, units, self.multiplier, for_dual=for_dual))
 
+    def eased(self, form: RowForm, alpha: Floats) -> RowForm | None:
+        """The form with the nearer bounds that the backend saw, unless ``alpha`` comes near one.
+
+        It has the same optimum, and charges far less for a margin that is missed by rounding.
+        """
+        reach = costs.NEARER_BOUND * self.multiplier
+        if self.anchor is None and self._has_far_bounds(form) and np.abs(alpha).max() < reach / 2:
+            return form.changed(lower=_nearer(form.lower, reach), upper=_nearer(form.upper, reach))
+        return None
+
     def _within_reach(self, form: RowForm) -> RowForm:
         """The form with far bounds and far targets brought nearer, since they ruin accuracy."""
         units, fields = self.units, {}
