@@ -11,7 +11,18 @@ from svmqp.modelling.dense_map import DenseMap
 from svmqp.modelling.leaves import FunctionSpace, Leaf, Unknown, Values
 from svmqp.modelling.outputs import by_output
 from svmqp.modelling.structure import Structure
-from svmqp.numerics.arrays import Floats, Matrix, better_dense, compacted, dense, join
+from svmqp.numerics.arrays import (
+    EPSILON,
+    Floats,
+    Matrix,
+    better_dense,
+    compacted,
+    dense,
+    join,
+    row_squares,
+    scale_rows,
+    take_rows,
+)
 from svmqp.numerics.maps import Combinations, LinearMap, Picks, stacked
 from svmqp.numerics.points import same_entries
 from svmqp.rows.blocks import KernelBlock
@@ -123,7 +134,8 @@ class Assembly:
     def _weight_columns(
         self, function: FunctionSpace, rows: _Rows, points: Mapping[Values, Matrix]
     ) -> Matrix:
-        pieces = [part.compose(points[use]) for use, part in rows.values_of(function)]
+        terms = [(part, points[use]) for use, part in rows.values_of(function)]
+        pieces = [part.compose(data) for part, data in terms]
         if function.weights in rows.maps:
             pieces.append(rows.maps[function.weights].matrix())
         if function.bias in rows.maps and (centre := self._centres.get(function)) is not None:
@@ -134,7 +146,7 @@ class Assembly:
             pieces.append(rows.maps[function.bias].compose(shift))
         if not pieces:
             return _zeros(rows.height, function.features)
-        return compacted(sum(pieces[1:], pieces[0]))
+        return _without_cancelled_rows(compacted(sum(pieces[1:], pieces[0])), terms)
 
     def blocks(self, function: FunctionSpace) -> list[KernelBlock]:
         """The rows over the values of a nonlinear function: a block for each output."""
@@ -200,6 +212,27 @@ def _variable_columns(variable: Unknown, rows: _Rows) -> Matrix:
 
 def _zeros(*shape: int) -> Matrix:
     return np.zeros(shape) if better_dense((shape[0], shape[1]), 0) else sp.csr_array(shape)
+
+
+def _without_cancelled_rows(total: Matrix, terms: list[tuple[LinearMap, Matrix]]) -> Matrix:
+    """Sums of points, with zeros for those that are only rounding, as between equal means.
+
+    Scaling would make such a row into a constraint that nobody wrote.
+    """
+    if len(terms) < 2 and all(isinstance(part, Picks) for part, _ in terms):
+        return total
+    reach = sum(part.magnitudes().times(np.sqrt(row_squares(data))) for part, data in terms)
+    lengths = np.sqrt(row_squares(total))
+    if not len(short := ((lengths > 0) & (lengths <= _CANCELLED * reach)).nonzero()[0]):
+        return total
+    # One huge feature can make a row short, so each entry is held against its own terms.
+    parts = [(abs(part.take(short).sparse()), abs(data)) for part, data in terms]
+    sizes = sum(sp.csr_array(part @ data) for part, data in parts)
+    rounding = scale_rows(sizes, EPSILON * sum(np.diff(part.indptr) for part, _ in parts))
+    excess = abs(sp.csr_array(take_rows(total, short))) - rounding
+    kept = np.ones(len(lengths))
+    kept[short] = dense(excess.max(axis=1)).ravel() > 0
+    return scale_rows(total, kept)
 
 
 def _with_intercept(function: FunctionSpace, rows: _Rows) -> list[LinearMap]:

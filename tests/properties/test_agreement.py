@@ -78,3 +78,11 @@ def test_the_oracle_of_the_sweep_refutes_an_unfinished_answer(problem):
     (refuted,) = agreement.refutations(problem, [replace(row, status="optimal")])
     assert refuted or not is_wrong
     assert agreement.refutations(problem, [best]) == [None]
+
+
+@pytest.mark.parametrize(
+    "number", [3328, 3454, 4004], ids=["equal means", "equal means again", "a noisy step"]
+)
+def test_rounding_makes_neither_a_constraint_nor_a_contradiction(number):
+    outcomes = [outcome for _, outcome, _ in agreement.outcomes(agreement.draw(number))]
+    assert "optimal" in outcomes and not set(outcomes) & set(agreement.FAULTS)

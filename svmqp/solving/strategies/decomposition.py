@@ -8,8 +8,10 @@ from itertools import count
 
 import numpy as np
 
+from svmqp.errors import InfeasibleError
 from svmqp.numerics.arrays import Indices, Mask, typical
 from svmqp.presolve.chain import Presolved
+from svmqp.proof.diagnosis import require_feasible
 from svmqp.proof.resolution import is_lost_in_rounding, margin_vanishes
 from svmqp.rows.form import Point
 from svmqp.solving import costs
@@ -148,7 +150,11 @@ class Decomposition(Rounds):
         goal = self._goal(descent, rows, is_thorough)
         descent.expect(goal / max(descent.error, goal) if is_thorough else costs.STEP_LEAVES)
         part = descent.part(rows)
-        move = self._solve_part(part, self._request(descent, rows, part, is_thorough))
+        try:
+            move = self._solve_part(part, self._request(descent, rows, part, is_thorough))
+        except InfeasibleError:  # A step's targets carry rounding, so the rows' own must agree.
+            require_feasible(self.form.take(descent.active[rows]), self.budget.time_left)
+            return False
         steps = self.budget.iterations - before
         self._was_brief = is_thorough or steps < costs.BRIEF_STEP * part.form.size
         if move is None:

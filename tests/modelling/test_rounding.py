@@ -1,0 +1,27 @@
+"""Sums of points that cancel are zero, and no constraint."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+import svmqp as sq
+from tests.routes import solved
+
+
+@pytest.mark.parametrize("as_type", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("intercept", ["free", "none"])
+def test_groups_of_the_same_points_have_equal_means(intercept, sign, as_type):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(51, 3))
+    y, group = np.sign(X[:, 0] + random.normal(size=51)), X[:17]
+    plain = sq.classification(as_type(X), y, intercept=intercept)
+    difference = plain.f(as_type(group)).mean() - plain.f(as_type(np.tile(group, (3, 1)))).mean()
+    fair = solved(plain.subject_to(sign * difference <= 0))
+    assert fair.objective == pytest.approx(solved(plain).objective, rel=1e-9)
+
+
+def test_a_small_difference_beside_a_huge_feature_is_kept():
+    f, early, late = sq.Function(intercept="none"), [[1e18, 0.0]], [[1e18, 0.5]]
+    form = sq.Problem(sq.squared_norm(f), f(np.array(late)) - f(np.array(early)) >= 1).lower().form
+    assert form.design.times(np.array([0.0, 1.0])).tolist() == [0.5]
