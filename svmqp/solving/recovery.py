@@ -17,8 +17,6 @@ from svmqp.rows.form import Point, RowForm
 from svmqp.rows.units import Units
 from svmqp.solving.solution import Solution, Unknowns
 
-_RESOLVED_GAP = 1e-3
-
 
 def recover(
     problem: Problem, lowered: Lowered, units: Units, proof: Proof
@@ -53,8 +51,8 @@ def recover(
 def require_margin(form: RowForm, units: Units, proof: Proof) -> None:
     """Raise ``NoMarginError`` for a ν-classifier whose ρ could not be divided by."""
     objective, bound = proof.certificate.objective, proof.certificate.bound
-    is_resolved = proof.certificate.gap < _RESOLVED_GAP and not may_be_zero(objective, bound, units)
-    if not is_resolved and margin_vanishes(form, units, proof.point.alpha, bound):
+    is_tiny = margin_vanishes(form, units, proof.point.alpha, bound)
+    if is_tiny and may_be_zero(objective, bound, units):
         raise NoMarginError(
             "nu is too small for this data and kernel: the classes overlap so much that the "
             "margin is zero (w = 0 and ρ = 0); use a larger nu"

@@ -81,8 +81,8 @@ def test_the_oracle_of_the_sweep_refutes_an_unfinished_answer(problem):
 
 
 @pytest.mark.parametrize(
-    "number", [3328, 3454, 4004], ids=["equal means", "equal means again", "a noisy step"]
+    "number", [3328, 4004, 7367], ids=["equal means", "a noisy step", "a narrow margin"]
 )
-def test_rounding_makes_neither_a_constraint_nor_a_contradiction(number):
+def test_rounding_makes_no_constraint_contradiction_or_error(number):
     outcomes = [outcome for _, outcome, _ in agreement.outcomes(agreement.draw(number))]
     assert "optimal" in outcomes and not set(outcomes) & set(agreement.FAULTS)
