@@ -10,12 +10,14 @@ from svmqp.modelling.leaves import Values
 from svmqp.modelling.lowering import Lowered
 from svmqp.modelling.problem import Problem
 from svmqp.numerics.arrays import Floats
-from svmqp.proof.certificate import Proof, may_be_zero
+from svmqp.proof.certificate import NEGLIGIBLE_OBJECTIVE, Proof, may_be_zero
 from svmqp.proof.polish import EXACT
 from svmqp.proof.resolution import margin_vanishes
 from svmqp.rows.form import Point, RowForm
 from svmqp.rows.units import Units
 from svmqp.solving.solution import Solution, Unknowns
+
+_RESOLVED_GAP = 1e-3
 
 
 def recover(
@@ -51,8 +53,9 @@ def recover(
 def require_margin(form: RowForm, units: Units, proof: Proof) -> None:
     """Raise ``NoMarginError`` for a ν-classifier whose ρ could not be divided by."""
     objective, bound = proof.certificate.objective, proof.certificate.bound
-    is_tiny = margin_vanishes(form, units, proof.point.alpha, bound)
-    if is_tiny and may_be_zero(objective, bound, units):
+    is_resolved = proof.certificate.gap < _RESOLVED_GAP and not may_be_zero(objective, bound, units)
+    has_margin = is_resolved or objective < -NEGLIGIBLE_OBJECTIVE * units.objective
+    if not has_margin and margin_vanishes(form, units, proof.point.alpha, bound):
         raise NoMarginError(
             "nu is too small for this data and kernel: the classes overlap so much that the "
             "margin is zero (w = 0 and ρ = 0); use a larger nu"
