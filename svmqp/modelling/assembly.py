@@ -228,8 +228,8 @@ def _without_cancelled_rows(total: Matrix, terms: list[tuple[LinearMap, Matrix]]
     # One huge feature can make a row short, so each entry is held against its own terms.
     parts = [(abs(part.take(short).sparse()), abs(data)) for part, data in terms]
     sizes = sum(sp.csr_array(part @ data) for part, data in parts)
-    rounding = scale_rows(sizes, EPSILON * sum(np.diff(part.indptr) for part, _ in parts))
-    excess = abs(sp.csr_array(take_rows(total, short))) - rounding
+    counts = np.sum([np.diff(part.indptr) for part, _ in parts], axis=0)
+    excess = abs(sp.csr_array(take_rows(total, short))) - scale_rows(sizes, EPSILON * counts)
     kept = np.ones(len(lengths))
     kept[short] = dense(excess.max(axis=1)).ravel() > 0
     return scale_rows(total, kept)
