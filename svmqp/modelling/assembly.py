@@ -23,14 +23,18 @@ from svmqp.numerics.arrays import (
     scale_rows,
     take_rows,
 )
-from svmqp.numerics.maps import Combinations, LinearMap, Picks, stacked
+from svmqp.numerics.maps import (
+    CANCELLED,
+    Combinations,
+    LinearMap,
+    Picks,
+    stacked,
+    without_cancelled,
+)
 from svmqp.numerics.points import same_entries
 from svmqp.rows.blocks import KernelBlock
 from svmqp.rows.design import Columns, Group
 from svmqp.rows.outputs import OutputColumns
-
-_CANCELLED = 1e-12
-"""Sums such as mean(f(A)) − mean(f(B)) have no intercept, but rounding leaves this share of one."""
 
 
 class _Rows(NamedTuple):
@@ -223,7 +227,7 @@ def _without_cancelled_rows(total: Matrix, terms: list[tuple[LinearMap, Matrix]]
         return total
     reach = sum(part.magnitudes().times(np.sqrt(row_squares(data))) for part, data in terms)
     lengths = np.sqrt(row_squares(total))
-    if not len(short := ((lengths > 0) & (lengths <= _CANCELLED * reach)).nonzero()[0]):
+    if not len(short := ((lengths > 0) & (lengths <= CANCELLED * reach)).nonzero()[0]):
         return total
     # One huge feature can make a row short, so each entry is held against its own terms.
     parts = [(abs(part.take(short).sparse()), abs(data)) for part, data in terms]
@@ -248,7 +252,7 @@ def _intercept_column(function: FunctionSpace, rows: _Rows) -> Floats:
     for part in parts:
         column += part.times(ones := np.ones(part.width))
         size += part.magnitudes().times(ones)
-    return np.where(np.abs(column) <= _CANCELLED * size, 0.0, column)
+    return np.where(np.abs(column) <= CANCELLED * size, 0.0, column)
 
 
 def _intercept_columns(function: FunctionSpace, rows: _Rows) -> Matrix:
@@ -259,4 +263,4 @@ def _intercept_columns(function: FunctionSpace, rows: _Rows) -> Matrix:
         output = np.arange(part.width) % count
         columns = columns + part.relabelled(output, count).sparse()
         sizes = sizes + part.magnitudes().relabelled(output, count).sparse()
-    return compacted(columns.multiply(abs(columns) > _CANCELLED * sizes))
+    return compacted(without_cancelled(columns, sizes))

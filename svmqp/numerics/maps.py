@@ -21,6 +21,9 @@ from svmqp.numerics.arrays import (
 )
 from svmqp.numerics.limits import require_memory
 
+CANCELLED = 1e-10
+"""Coefficients that add up to this share of their sizes have cancelled, as two means' do."""
+
 
 class LinearMap(ABC):
     """An immutable sparse matrix of shape ``(height, width)``."""
@@ -78,7 +81,10 @@ class LinearMap(ABC):
 
     def plus(self, other: "LinearMap") -> "LinearMap":
         """The sum of two maps of one shape."""
-        return Combinations(self.sparse() + other.sparse())
+        mine, theirs = self.sparse(), other.sparse()
+        if (total := mine + theirs).nnz < mine.nnz + theirs.nnz:
+            total = without_cancelled(total, abs(mine) + abs(theirs))
+        return Combinations(total)
 
 
 class Picks(LinearMap):
@@ -185,16 +191,26 @@ class Combinations(LinearMap):
         return Combinations(self._matrix[rows])
 
     def relabelled(self, columns: Indices, width: int) -> "Combinations":
-        entries = (self._matrix.data, columns[self._matrix.indices], self._matrix.indptr)
-        moved = sp.csr_array(entries, shape=(self.height, width), copy=True)
-        moved.sum_duplicates()
-        return Combinations(moved)
+        def moved(data: Floats) -> Matrix:
+            entries = (data, columns[self._matrix.indices], self._matrix.indptr)
+            matrix = sp.csr_array(entries, shape=(self.height, width), copy=True)
+            matrix.sum_duplicates()
+            return matrix
+
+        if (total := moved(self._matrix.data)).nnz < self._matrix.nnz:
+            total = without_cancelled(total, moved(np.abs(self._matrix.data)))
+        return Combinations(total)
 
     def used_columns(self) -> Indices:
         return np.asarray(self._matrix.indices)
 
     def magnitudes(self) -> "Combinations":
         return Combinations(abs(self._matrix))
+
+
+def without_cancelled(total: Matrix, sizes: Matrix) -> Matrix:
+    """Sparse sums without those that are only rounding, which scaling would make a constraint."""
+    return sp.csr_array(total.multiply(abs(total) > CANCELLED * sizes))
 
 
 def stacked(maps: Sequence[LinearMap]) -> LinearMap:

@@ -66,8 +66,11 @@ def best_multiple(form: RowForm, units: Units, proof: Proof, start: Proof, tol: 
         return scale * curvature + dot(form.cost, x - zero.x) + dot(slopes, change)
 
     scale = _root(slope, low, high)
-    values = Values(proof.values.kernel, scale * proof.values.linear)
-    found = certify(form, units, Point(alpha, zero.x + scale * (x - zero.x)), values, scale)
+    point, linear = Point(alpha, zero.x + scale * (x - zero.x)), scale * proof.values.linear
+    found = certify(form, units, point, Values(proof.values.kernel, linear), scale)
+    if found.error <= tol and scale > 0:  # Scaled multipliers round anew, and may cancel otherwise.
+        kernel = form.kernel_values(scale * alpha) / scale
+        found = certify(form, units, point, Values(kernel, linear), scale)
     is_usable = proof.certificate.violation <= tol or proof.error <= _NEARLY_SOLVED
     if is_usable and not found.certificate.objective < proof.certificate.objective:
         return proof

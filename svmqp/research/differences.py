@@ -95,13 +95,15 @@ class Yardstick:
 
     def _pinned_rows(self, solution: Solution, gaps: float) -> Iterator[Difference]:
         form, units = self._lowered.form, self._units
-        assert self._reference.unknowns is not None
-        alpha = self._reference.unknowns.point.alpha
+        assert self._reference.unknowns is not None and solution.unknowns is not None
+        points = self._reference.unknowns.point, solution.unknowns.point
+        alpha = points[0].alpha
         room = np.minimum(alpha - form.lower, form.upper - alpha)
         if not (pinned := room > _ROUNDING * units.multiplier).any():
             return
         allowed = 2 * (gaps / room[pinned] + np.sqrt(2 * gaps * form.curvature[pinned]))
         allowed += 1e3 * _ROUNDING * (units.residual + np.abs(form.target[pinned]))
+        allowed += _MARGIN * sum(units.rounding(form, point) for point in points)
         if units.allowances is not None:
             broken = solution.certificate.violation + self._reference.certificate.violation
             allowed += _MARGIN * broken * units.allowances[pinned]

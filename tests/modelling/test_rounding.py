@@ -21,6 +21,19 @@ def test_groups_of_the_same_points_have_equal_means(intercept, sign, as_type):
     assert fair.objective == pytest.approx(solved(plain).objective, rel=1e-9)
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("size", [17, 301])
+def test_they_have_equal_means_under_a_kernel_too(size, sign):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(3 * size, 3))
+    y, group = np.sign(X[:, 0] + random.normal(size=len(X))), X[:size]
+    plain = sq.classification(X, y, kernel=sq.RBF(0.3))
+    difference = plain.f(group).mean() - plain.f(np.tile(group, (7, 1))).mean()
+    fair, expected = solved(plain.subject_to(sign * difference <= 0)), solved(plain)
+    assert fair.objective == pytest.approx(expected.objective, rel=2e-6)
+    assert fair.decision_function(X) == pytest.approx(expected.decision_function(X), abs=1e-2)
+
+
 def test_a_small_difference_beside_a_huge_feature_is_kept():
     f, early, late = sq.Function(intercept="none"), [[1e18, 0.0]], [[1e18, 0.5]]
     form = sq.Problem(sq.squared_norm(f), f(np.array(late)) - f(np.array(early)) >= 1).lower().form

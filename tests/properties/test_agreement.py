@@ -81,7 +81,9 @@ def test_the_oracle_of_the_sweep_refutes_an_unfinished_answer(problem):
 
 
 @pytest.mark.parametrize(
-    "number", [3328, 4004, 7367], ids=["equal means", "a noisy step", "a narrow margin"]
+    "number",
+    [3328, 17215, 4004, 7367, 12293, 16889],
+    ids=["equal means", "merged means", "a step", "a margin", "a scaled model", "a pinned row"],
 )
 def test_rounding_makes_no_constraint_contradiction_or_error(number):
     outcomes = [outcome for _, outcome, _ in agreement.outcomes(agreement.draw(number))]
