@@ -91,7 +91,9 @@ class Units:
         # One weak loss moves a function that has a norm by only this share of a residual.
         reach = self.slope * self.diagonal / self.residual if self.diagonal else 1.0
         sides, terms = np.abs(form.target), sizes(reach * form.size)
-        allowances = np.where(sides > 0, np.maximum(sides, _TINY_SIDE * terms), terms)
+        # The terms are only estimated, so they excuse no side that is as large as a residual.
+        least = np.minimum(_TINY_SIDE * terms, self.residual)
+        allowances = np.where(sides > 0, np.maximum(sides, least), terms)
         return replace(self, rows=sizes(reach**0.5), allowances=allowances)
 
     @property
@@ -216,7 +218,7 @@ def _varying_part(form: RowForm, data: _Sample) -> float:
 def _row_lengths(form: RowForm, data: _Sample) -> _Lengths:
     count, normed = form.penalised, np.zeros(form.size)
     if count:
-        usual = data.columns[:count].sum() or 1.0
+        usual = data.columns[:count].sum() + data.kernel or 1.0
         normed = np.sqrt(form.penalised_design.row_squares() / usual)
     for block in form.kernels:
         lengths = block.row_lengths()

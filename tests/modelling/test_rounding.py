@@ -38,3 +38,11 @@ def test_a_small_difference_beside_a_huge_feature_is_kept():
     f, early, late = sq.Function(intercept="none"), [[1e18, 0.0]], [[1e18, 0.5]]
     form = sq.Problem(sq.squared_norm(f), f(np.array(late)) - f(np.array(early)) >= 1).lower().form
     assert form.design.times(np.array([0.0, 1.0])).tolist() == [0.5]
+
+
+def test_tiny_features_of_one_function_do_not_excuse_anothers_constraint():
+    X = np.random.default_rng(0).normal(size=(30, 2))
+    f, g = sq.Function(), sq.Function(intercept="none")
+    objective = sq.squared_norm(f) + sq.squared_norm(g) + sq.squared(f(1e-14 * X) - X[:, 0])
+    solution = solved(sq.Problem(objective, g(X[:1]) >= 1))
+    assert solution.value(g(X[:1]))[0] == pytest.approx(1.0, abs=1e-6)

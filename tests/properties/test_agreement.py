@@ -82,8 +82,8 @@ def test_the_oracle_of_the_sweep_refutes_an_unfinished_answer(problem):
 
 @pytest.mark.parametrize(
     "number",
-    [3328, 17215, 4004, 7367, 12293, 16889],
-    ids=["equal means", "merged means", "a step", "a margin", "a scaled model", "a pinned row"],
+    [3328, 17215, 4004, 7367, 12293, 16889, 19057],
+    ids=["means", "merged means", "step", "margin", "scaled model", "pinned row", "flat data"],
 )
 def test_rounding_makes_no_constraint_contradiction_or_error(number):
     outcomes = [outcome for _, outcome, _ in agreement.outcomes(agreement.draw(number))]
