@@ -193,6 +193,7 @@ def _loose_step(
     reduced = gradient[j] - entry * step
     if max(reduced + masks[0][j], masks[1][j] - reduced) <= 0:
         return i, row_i, new_i, new_i
+    hessian_row(hessian, diagonal, j)  # Until then its diagonal entry may be an estimate.
     curvature = max(diagonal[j] - entry * entry * tie, diagonal[j] * _FLAT + _TINY)
     new_j = min(max(alpha[j] + SMO_OVERRELAXATION * reduced / curvature, lower[j]), upper[j])
     follows = new_i - entry * tie * (new_j - alpha[j])
@@ -251,6 +252,7 @@ def take_steps(
                 else:
                     row_i = hessian_row(hessian, diagonal, i)
                     j = _partner(gradient, values, diagonal, i, row_i, may_fall)
+                    hessian_row(hessian, diagonal, j)
                     curvature = diagonal[i] + diagonal[j] - 2 * values[row_i + j]
                     room_i, room_j = upper[i] - alpha[i], alpha[j] - lower[j]
                     exact = (highest - gradient[j]) / max(curvature, _FLAT * diagonal[i] + _TINY)

@@ -12,12 +12,12 @@ import numpy as np
 from svmqp.kernels.base import checked_diagonal
 from svmqp.kernels.checks import CHECKED_WHOLE, checked_ridge, square_gram, symmetric
 from svmqp.kernels.definitions import Kernel, Precomputed
+from svmqp.kernels.gram_rows import GramRows
 from svmqp.kernels.products import KernelProducts, scaled_both_sides
 from svmqp.kernels.stored import StoredRows
 from svmqp.numerics.arrays import Floats, Indices, Matrix, sample, take_rows
 from svmqp.numerics.factors import low_rank_factor
 from svmqp.numerics.limits import COMPILE_FROM
-from svmqp.numerics.maps import LinearMap
 from svmqp.numerics.points import distinct_rows, same_entries
 
 CACHE_BYTES = 400_000_000
@@ -104,11 +104,6 @@ class KernelMatrix:
             values[np.diag_indices(len(at))] += checked_ridge(values, values.diagonal())
         return scaled_both_sides(values, scale)
 
-    def combined_block(self, points: Indices, rows: LinearMap) -> Floats:
-        """``A K Aᵀ`` for rows ``A`` over some points, as a new array."""
-        half = rows.compose(self.block(points))
-        return np.asarray(rows.compose(np.ascontiguousarray(half.T)))
-
     def between(self, rows: Indices, columns: Indices, out: Floats | None = None) -> Floats:
         """``K[rows][:, columns]``, as a new array or in ``out``."""
         rows, columns = self._at(rows), self._at(columns)
@@ -153,6 +148,12 @@ class KernelMatrix:
     def row_source(self, points: Indices, scale: Floats) -> Any:
         """A way for compiled code to compute single rows of ``block``, if that is cheap."""
         return self._values.row_source(self._at(points), scale) if self._is_trusted else None
+
+    def gram_rows(self, points: Indices) -> GramRows:
+        """The rows of ``block`` for compiled code: to be computed if that is cheap, else formed."""
+        if (source := self.row_source(points, np.ones(len(points)))) is None:
+            return GramRows.of(self.block(points))
+        return GramRows.of(np.zeros((0, len(points))), source)
 
     def subset(self, points: Indices) -> "KernelMatrix":
         """The matrix of some of the points, such as a fold or a pair of classes.

@@ -28,7 +28,9 @@ class PickSums(LinearMap):
     def _matrix(self) -> Matrix:
         term, row = self.scale.nonzero()
         entries = self.scale[term, row], (row, self.index[term, row])
-        return sp.csr_array(entries, shape=(self.height, self.width))
+        matrix = sp.csr_array(entries, shape=(self.height, self.width))
+        matrix.eliminate_zeros()
+        return matrix
 
     def times(self, vector: Floats) -> Floats:
         return np.asarray((self.scale * vector.take(self.index)).sum(axis=0))

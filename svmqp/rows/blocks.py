@@ -6,9 +6,16 @@ from typing import Any
 import numpy as np
 
 from svmqp.kernels.matrices import KernelMatrix
-from svmqp.numerics.arrays import Floats, Indices, dot, sample, typical
+from svmqp.numerics.arrays import Floats, Indices, Matrix, dot, sample, typical
 from svmqp.numerics.factors import low_rank_factor
 from svmqp.numerics.maps import LinearMap, Picks
+
+_SHORT_ROW = 12
+
+
+def has_short_rows(matrix: Matrix) -> bool:
+    """Whether ``A K Aᵀ`` is quicker a row at a time than by products of whole matrices."""
+    return bool(matrix.size <= _SHORT_ROW * matrix.shape[0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +52,13 @@ class KernelBlock:
         if isinstance(self.rows, Picks):
             scale = self.rows.scale / np.sqrt(self.weight)
             return self.matrix.block(self.points[self.rows.used_columns()], scale)
-        return self.matrix.combined_block(self.points, self.rows.scaled(self.weight**-0.5))
+        rows = self.rows.scaled(self.weight**-0.5)
+        if self.matrix.is_large and has_short_rows(entries := rows.sparse()):
+            from svmqp.kernels.compiled.congruence import congruence
+
+            return congruence(entries, self.matrix.gram_rows(self.points))
+        half = rows.compose(self.matrix.block(self.points))
+        return np.asarray(rows.compose(np.ascontiguousarray(half.T)))
 
     def row_source(self) -> Any:
         """A way for compiled code to compute single rows of ``Q``, or None."""

@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from svmqp.kernels.gram_rows import GramRows
 from svmqp.kernels.matrices import KernelMatrix
 from svmqp.kernels.products import scaled_both_sides
-from svmqp.numerics.arrays import Floats, Indices, Matrix, dense, inner_products, join
-from svmqp.numerics.maps import LinearMap
-from svmqp.numerics.pick_sums import PickSums
+from svmqp.numerics.arrays import Floats, Indices, Matrix, dense, join
 
 
 class _Derived(KernelMatrix):
@@ -124,6 +123,16 @@ class WithSums(_Derived):
     def row_source(self, points: Indices, scale: Floats) -> Any:
         return self.base.row_source(points, scale) if points.max() < self.base.size else None
 
+    def gram_rows(self, points: Indices) -> GramRows:
+        count, order = np.count_nonzero(points < self.base.size), points.argsort()
+        plain, sums = np.split(points[order], [count])
+        if not count or (source := self.base.row_source(plain, np.ones(count))) is None:
+            return GramRows.of(self.block(points))
+        stored = np.zeros((0, count))
+        if len(sums):
+            stored = self._with_sums(points[order])[:, sums - self.base.size].T
+        return GramRows.of(stored, source)._replace(places=order.argsort())
+
 
 class ForOutputs(_Derived):
     """``K ⊗ I`` for several functions with one kernel. Index ``p * outputs + j`` is fⱼ at point p.
@@ -155,19 +164,10 @@ class ForOutputs(_Derived):
         values *= (rows % self.outputs)[:, None] == columns % self.outputs
         return values
 
-    def combined_block(self, points: Indices, rows: LinearMap) -> Floats:
-        """Where each row has its outputs at one point, as is usual, that is ``(SSᵀ) ∘ K``."""
-        if not isinstance(rows, PickSums):
-            return super().combined_block(points, rows)
-        (point, output), each = np.divmod(points[rows.index], self.outputs), np.arange(rows.height)
-        own = point[np.abs(rows.scale).argmax(axis=0), each]
-        if rows.scale[point != own].any():
-            return super().combined_block(points, rows)
-        mixes = np.zeros((rows.height, self.outputs))
-        np.add.at(mixes, (each, output), rows.scale)
-        values = self.base.block(own)
-        values *= inner_products(mixes, mixes)
-        return values
+    def gram_rows(self, points: Indices) -> GramRows:
+        distinct, place, output = self._split(points)
+        rows = self.base.gram_rows(distinct)
+        return rows._replace(places=rows.places[place], outputs=output)
 
     def times(
         self, rows: Indices, columns: Indices, coefficients: Floats, *, single: bool = False

@@ -230,12 +230,16 @@ def round_seconds(shape: Shape, new_rows: int) -> float:
 def decomposition_seconds(shape: Shape, new_rows: int, backend: Estimate) -> float:
     """Rounds that each solve a small QP, and update every row for the multipliers that moved."""
     rounds = 1 + _ROUNDS_PER_PASS * shape.rows / new_rows
-    # A part must have more rows than equalities, and ends with about one free row a weight.
-    part_rows = _PART_ROWS * (new_rows + shape.shared + (not shape.kernel_cost) * shape.weights)
+    return rounds * (round_seconds(shape, new_rows) + backend(part_shape(shape, new_rows)))
+
+
+def part_shape(shape: Shape, new_rows: int) -> Shape:
+    """That of a working set."""
     if shape.kernel_cost and (shape.shared or shape.equalities > NARROW):  # It gets a box.
-        shape, part_rows = replace(shape, equalities=0, shared=0), _PART_ROWS * new_rows
-    part = backend(shape.with_rows(int(part_rows)))
-    return rounds * (round_seconds(shape, new_rows) + part)
+        shape = replace(shape, equalities=0, shared=0)
+    # It must have more rows than equalities, and ends with about one free row a weight.
+    rows = new_rows + shape.shared + (not shape.kernel_cost) * shape.weights
+    return shape.with_rows(int(_PART_ROWS * rows))
 
 
 def band_rows(shape: Shape, preferred: int) -> int:

@@ -7,6 +7,7 @@ Python runs once and emits instructions: ``for i in code.range(n)`` emits a loop
 
 import ctypes
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any
@@ -105,6 +106,12 @@ class Code:
         context: AbstractContextManager[None] = self._builder.if_then(condition)
         return context
 
+    def call(self, address: Int, *parameters: Int) -> None:
+        """Call the routine at an address."""
+        kind = ir.FunctionType(ir.VoidType(), [INT] * len(parameters))
+        routine = self._builder.inttoptr(address.value, kind.as_pointer())
+        self._builder.call(routine, [parameter.value for parameter in parameters])
+
     def sum(self, dtype: DTypeLike, lanes: int) -> Sum:
         """A new running sum, which stays in a register."""
         return Sum(self._builder, dtype, lanes)
@@ -134,6 +141,13 @@ def as_integer(parameter: Any) -> int:
     if isinstance(parameter, np.ndarray):
         return int(parameter.ctypes.data)
     return 0 if parameter is None else int(parameter)
+
+
+def table_of(fields: list[Any], *also_kept: Any) -> NDArray[np.int64]:
+    """Numbers and the addresses of arrays, which live at least as long as the table."""
+    table = np.array([as_integer(field) for field in fields], np.int64)
+    weakref.finalize(table, id, (fields, also_kept))
+    return table
 
 
 def aligned(size: int, dtype: DTypeLike, *, zeroed: bool = False) -> NDArray[Any]:

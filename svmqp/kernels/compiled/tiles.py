@@ -1,13 +1,12 @@
 """Kernel products by the compiled sweep, in batches of columns and on all cores."""
 
-import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from svmqp.kernels.compiled.assembler import aligned, as_integer
+from svmqp.kernels.compiled.assembler import aligned, table_of
 from svmqp.kernels.compiled.sweep import (
     TILE_ROWS,
     Job,
@@ -108,7 +107,7 @@ class Tiles:
         self._fill(panels, points)
         job = self._job(points, slice(0, len(points)), scale, 0)
         fields = [self._sweep.address, self._scratch(0), *job._replace(row_scale=job.weights)]
-        return _table([*fields, *(field for operands in panels for field in operands)], self)
+        return table_of([*fields, *(field for operands in panels for field in operands)], self)
 
     def _job(self, rows: Indices, some: slice, weights: Floats, outputs: int) -> Job:
         count = some.stop - some.start
@@ -131,7 +130,7 @@ class Tiles:
 
     def _run(self, job: Job, panels: Sequence[Operands], out: Any, first: int) -> None:
         """Sweep the job's rows from ``first`` on."""
-        table = _table([*job, *(field for operands in panels for field in operands)])
+        table = table_of([*job, *(field for operands in panels for field in operands)])
         count, per_row = len(job.rows) - first, job.columns * (self.cost + job.outputs)
 
         def task(start: int, stop: int) -> None:
@@ -177,10 +176,3 @@ class Tiles:
 
     def _padded(self, count: int) -> int:
         return count + -count % self._width
-
-
-def _table(fields: list[Any], *also_kept: Any) -> NDArray[np.int64]:
-    """Numbers and the addresses of arrays, which live at least as long as the table."""
-    table = np.array([as_integer(field) for field in fields], np.int64)
-    weakref.finalize(table, id, (fields, also_kept))
-    return table

@@ -4,6 +4,7 @@ Most multipliers end on a bound, so a backend need only see the rest.
 """
 
 import time
+from dataclasses import replace
 from itertools import count
 
 import numpy as np
@@ -41,6 +42,7 @@ class Decomposition(Rounds):
         self._largest, self._reserved = min(size, largest), reserved
         self._previous, self._was_brief = np.zeros(size, dtype=bool), False
         self._is_stuck = False
+        self._shape = Shape.of(self.form)
         self._random = np.random.default_rng(0)
         self._equalities = Equalities(self.form, self.units)
         self.budget.reserve(reserved)
@@ -90,7 +92,7 @@ class Decomposition(Rounds):
             if self.growth.is_slow:  # Keeping old rows rules out cycles.
                 kept = kept | self._previous[descent.active]
             kept = violations.mixed(most_kept, kept, self._random)
-            entering = self._entering(descent, violations)
+            entering = self._entering(descent, violations.count(~kept))
             chosen = violations.working_set(kept, most_kept, entering, varied=True)
         if new_rows >= size or not chosen.any():
             chosen, is_thorough = np.ones(size, dtype=bool), is_easy
@@ -99,20 +101,18 @@ class Decomposition(Rounds):
         # Only a thorough step is judged, and tried again in better units if it falls short.
         return descent.with_pivots(chosen), is_thorough or self._is_stuck
 
-    def _entering(self, descent: Descent, violations: Violations) -> int:
+    def _entering(self, descent: Descent, waiting: int) -> int:
         """How many rows to bring. While many wait, more at a time spare rounds their fixed cost.
 
         Not where kernel values are stored: there each row that enters in vain takes up room.
         """
         rows, backend = self.growth.new_rows, self.job.runner.backend
         stores = any(block.matrix.holds_values for block in self.form.kernels)
-        if descent.error < costs.FAR_FROM_DONE or stores or not self.form.kernels:
+        if descent.estimate.gap < costs.FAR_FROM_DONE or stores or not self.form.kernels:
             return rows
-        shape = Shape.of(descent.step)
-        wanted = min(
-            violations.count // costs.CANDIDATES, costs.MOST_ENTERING * rows, self._largest // 2
-        )
-        part = backend.seconds(shape.with_rows(wanted), self.job.plan.formulation)
+        shape = replace(self._shape, rows=descent.step.size)
+        wanted = min(waiting // costs.CANDIDATES, costs.MOST_ENTERING * rows, self._largest // 2)
+        part = backend.seconds(costs.part_shape(shape, wanted), self.job.plan.formulation)
         return max(rows, wanted) if part < costs.round_seconds(shape, wanted) else rows
 
     def _is_easy(self, descent: Descent, free: Mask) -> bool:
@@ -137,10 +137,10 @@ class Decomposition(Rounds):
         number = int(np.count_nonzero(free))
         if number <= most_kept:
             return None
-        more = min(int(costs.THOROUGH_MARGIN * number), violations.count) + new_rows
+        more = min(int(costs.THOROUGH_MARGIN * number), violations.count(~free)) + new_rows
         if len(free) <= min(number + more, most):
             return np.ones(len(free), dtype=bool)
-        if number + costs.FREED_SHARE * violations.count > most - new_rows:
+        if number + costs.FREED_SHARE * violations.count(~free) > most - new_rows:
             return None  # The free rows left out would undo any finer work.
         return free | violations.worst(min(more, most - number), ~free)
 

@@ -43,10 +43,9 @@ class Violations:
         if held is not None:  # Against a pivot, nearly every row on a bound can only rise.
             self._directions = [np.maximum(rise, fall)]
 
-    @property
-    def count(self) -> int:
-        """How many rows on a bound would leave it."""
-        return int(np.count_nonzero((reduce(np.maximum, self._directions) > 0) & ~self.free))
+    def count(self, among: Mask) -> int:
+        """How many of some rows would move."""
+        return int(np.count_nonzero((reduce(np.maximum, self._directions) > 0) & among))
 
     def active(self, least: int) -> Mask | None:
         """The rows that are free or might soon be, if that leaves enough out to be worth a copy."""
