@@ -35,8 +35,10 @@ SMO_PROGRESS, SMO_CROWDED_PROGRESS, SMO_CROWDED = 0.1, 0.3, 0.7
 """A working set is left at this share of its violation; or that, with so large a share free."""
 SMO_LEAST_STEPS = 0.2
 """But not before so many steps a row, since a few rows can make up the worst violation."""
-SMO_WATCHED_STEPS, SMO_UNWATCHED_STEPS = 200, 20_000
-"""Steps between looks at the clock, or for Ctrl-C."""
+SMO_RUN, SMO_LEAST_RUN = 0.15, 150
+"""Steps between extrapolations and looks at the clock: for each row, and at least."""
+SMO_PLAIN_STEPS, SMO_MEMORY, SMO_LONGEST_STEP = 1.0, 4, 100.0
+"""Steps a row before the first extrapolation; the runs that one spans; its most of each run."""
 
 # Stacks: python -m benchmarks selection
 

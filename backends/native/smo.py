@@ -34,6 +34,7 @@ from svmqp.backend.compiled import (
 
 from . import costs
 from .costs import SMO_BURST, SMO_OVERRELAXATION
+from .extrapolation import Extrapolation
 
 _BLOCKED = -1e300
 _ROUNDING = 1e-15
@@ -53,8 +54,7 @@ def smo(dual: Dual, start: Floats, settings: Settings) -> Answer:
     elif settings.start is not None:  # Near the optimum the gap can close long before that.
         goal = max(goal, costs.SMO_WARM_GOAL * violation)
     affordable, steps = costs.affordable_smo_steps(form.size), 0
-    is_watched = settings.time_limit or settings.observe
-    between_looks = costs.SMO_WATCHED_STEPS if is_watched else costs.SMO_UNWATCHED_STEPS
+    run, extrapolation = max(costs.SMO_RUN * form.size, costs.SMO_LEAST_RUN), None
     while True:
         if settings.partial and violation <= goal and steps < costs.SMO_LEAST_STEPS * form.size:
             goal = max(costs.SMO_CROWDED_PROGRESS * violation, costs.SMO_LEAST_GOAL * settings.tol)
@@ -67,8 +67,11 @@ def smo(dual: Dual, start: Floats, settings: Settings) -> Answer:
             return Answer(Stop.LIMIT, padded.iterate(), steps, on_bounds=True)
         if steps >= affordable:
             return Answer(Stop.STALLED, padded.iterate(), steps, on_bounds=True)
-        most = min(min(limits.max_iter, affordable) - steps, between_looks)
-        taken, violation = padded.step(goal, int(most))
+        if extrapolation is not None:
+            extrapolation.step()
+        elif steps >= costs.SMO_PLAIN_STEPS * form.size:
+            extrapolation = padded.extrapolation()
+        taken, violation = padded.step(goal, int(min(limits.max_iter - steps, run)))
         steps += max(taken, 1)
 
 
@@ -110,6 +113,14 @@ class _PaddedDual:
     def step(self, goal: float, most: int) -> tuple[int, float]:
         """Step until no violation exceeds ``goal``; the steps taken, and the worst violation."""
         return take_steps(*self._fixed, self._gradient, self._alpha, self._levels, goal, most)
+
+    def extrapolation(self) -> Extrapolation:
+        """Subspace steps from here on."""
+        (values, slots, _), diagonal, lower, upper, label = self._fixed
+        members = [(label == group).nonzero()[0] for group in range(self._form.equalities)]
+        rows = values.reshape(-1, len(diagonal))
+        state = self._alpha, self._gradient, (lower, upper)
+        return Extrapolation(*state, members, lambda some: rows[slots[some]])
 
     def iterate(self) -> Iterate:
         """The point in the problem's own units, exactly on the bounds that it has reached."""
