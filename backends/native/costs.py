@@ -37,8 +37,10 @@ SMO_LEAST_STEPS = 0.2
 """But not before so many steps a row, since a few rows can make up the worst violation."""
 SMO_RUN, SMO_LEAST_RUN = 0.15, 150
 """Steps between extrapolations and looks at the clock: for each row, and at least."""
-SMO_PLAIN_STEPS, SMO_MEMORY, SMO_LONGEST_STEP = 1.0, 4, 100.0
-"""Steps a row before the first extrapolation; the runs that one spans; its most of each run."""
+SMO_FIRST_FORECAST = 1 / 16
+"""The share of the affordable steps from which the rate of progress is measured."""
+SMO_PLAIN_STEPS = 1.0
+"""Steps a row before the first extrapolation. Well-conditioned duals are solved by then."""
 
 # Stacks: python -m benchmarks selection
 

@@ -1,39 +1,29 @@
-"""Subspace steps between runs of SMO, after Narkiss and Zibulevsky's SESOP (2005).
+"""Subspace steps between runs of SMO, which cut its steps on an ill-conditioned dual fivefold."""
 
-On an ill-conditioned dual, SMO creeps along a few directions. Its last moves span those, and the
-gradient's changes are their products with the Hessian, so the best step in their span is free.
-"""
-
-from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
 
-from svmqp.backend import Floats, Indices, clipped, dot
-
-from . import costs
-
-_RIDGE = 1e-8  # Of each move's curvature, since the moves are nearly parallel.
+from svmqp.backend import MEMORY, Floats, Indices, best_weights, cut_back, dot
 
 
 class Extrapolation:
-    """Moves ``alpha`` and ``gradient`` in place.
-
-    ``members`` are the rows of each equality, and ``rows`` gives Hessian rows that SMO has used.
-    """
+    """Moves ``alpha`` and ``gradient`` in place. The other arguments are those of SMO's steps."""
 
     def __init__(
         self,
-        alpha: Floats,
-        gradient: Floats,
+        hessian: Any,
         bounds: tuple[Floats, Floats],
-        members: list[Indices],
-        rows: Callable[[Indices], Floats],
+        label: Indices,
+        equalities: int,
+        gradient: Floats,
+        alpha: Floats,
     ) -> None:
-        self._alpha, self._gradient, self._bounds = alpha, gradient, bounds
-        self._members, self._rows = members, rows
+        self._rows, self._slots = hessian[0].reshape(-1, len(alpha)), hessian[1]
+        self._limits = bounds, label.clip(0), 1.0 * (label < equalities)
+        self._alpha, self._gradient = alpha, gradient
         self._before, self._count, self._gain = (alpha.copy(), gradient.copy()), 0, 0.0
-        self._moves, self._products = np.zeros((2, costs.SMO_MEMORY, len(alpha)))
+        self._moves, self._products = np.zeros((2, MEMORY, len(alpha)))
 
     def step(self) -> None:
         """Note the move since the last call, and go to the best point in the span of the last few.
@@ -41,38 +31,20 @@ class Extrapolation:
         A step that is cut back to the bounds can lose at first. The next waits until SMO has made
         up for that.
         """
-        (alpha, gradient), slot = self._before, self._count % costs.SMO_MEMORY
-        move = np.subtract(self._alpha, alpha, out=self._moves[slot])
-        np.subtract(gradient, self._gradient, out=self._products[slot])
+        (alpha, gradient), moves, products = self._before, self._moves, self._products
+        move = np.subtract(self._alpha, alpha, out=moves[self._count % MEMORY])
+        np.subtract(gradient, self._gradient, out=products[self._count % MEMORY])
         self._gain = min(self._gain, 0.0) + 0.5 * dot(move, gradient + self._gradient)
         alpha[:], gradient[:], self._count = self._alpha, self._gradient, self._count + 1
-        if self._gain > 0:
-            moves, products = self._moves[: self._count], self._products[: self._count]
-            weights = _best_weights(moves, products, self._gradient)
-            self._move(np.einsum("i,ij", weights, moves), np.einsum("i,ij", weights, products))
-
-    def _move(self, move: Floats, product: Floats) -> None:
-        """Take a step as far as the bounds allow, with one row to balance each equality."""
-        (lower, upper), wanted = self._bounds, self._alpha + move
-        reached = clipped(wanted, lower, upper)
-        for members in self._members:
-            if len(rows := members[move[members] != 0]):
-                own = reached[rows]
-                room = np.minimum(own - lower[rows], upper[rows] - own)
-                if room.max() <= abs(excess := (own - self._alpha[rows]).sum()):
-                    return
-                reached[rows[room.argmax()]] -= excess
-        cut = (reached != wanted).nonzero()[0]
-        self._gradient -= product + np.einsum("i,ij", (reached - wanted)[cut], self._rows(cut))
-        self._alpha[:] = reached
-
-
-def _best_weights(moves: Floats, products: Floats, gradient: Floats) -> Floats:
-    hessian = np.einsum("ik,jk->ij", moves, products)
-    hessian.ravel()[:: len(hessian) + 1] *= 1 + _RIDGE
-    slopes = np.einsum("ik,k", moves, gradient)
-    *_, weights, failure = lapack.dposv(hessian, slopes)
-    if failure:
-        return np.zeros(len(slopes))
-    # Along a flat direction the products are rounding error, which a long step would magnify.
-    return np.asarray(weights / max(np.abs(weights).max() / costs.SMO_LONGEST_STEP, 1.0))
+        if self._gain <= 0:
+            return
+        weights = best_weights(
+            np.einsum("ik,jk", moves, products), np.einsum("ik,k", moves, gradient)
+        )
+        wanted = alpha + np.einsum("i,ij", weights, moves)
+        self._alpha[:] = cut_back(alpha, wanted, *self._limits)
+        cut = (self._alpha != wanted).nonzero()[0]  # SMO has moved these, so it has their rows.
+        self._gradient -= np.einsum("i,ij", weights, products)
+        self._gradient -= np.einsum(
+            "i,ij", (self._alpha - wanted)[cut], self._rows[self._slots[cut]]
+        )

@@ -54,6 +54,7 @@ def smo(dual: Dual, start: Floats, settings: Settings) -> Answer:
     elif settings.start is not None:  # Near the optimum the gap can close long before that.
         goal = max(goal, costs.SMO_WARM_GOAL * violation)
     affordable, steps = costs.affordable_smo_steps(form.size), 0
+    forecast = _Forecast(affordable)
     run, extrapolation = max(costs.SMO_RUN * form.size, costs.SMO_LEAST_RUN), None
     while True:
         if settings.partial and violation <= goal and steps < costs.SMO_LEAST_STEPS * form.size:
@@ -65,7 +66,7 @@ def smo(dual: Dual, start: Floats, settings: Settings) -> Answer:
             goal = violation * max(0.5 * settings.tol / error, costs.SMO_BOLDEST_GOAL)
         if limits.reached(steps, padded.iterate):
             return Answer(Stop.LIMIT, padded.iterate(), steps, on_bounds=True)
-        if steps >= affordable:
+        if steps >= affordable or forecast.is_hopeless(steps, violation, goal):
             return Answer(Stop.STALLED, padded.iterate(), steps, on_bounds=True)
         if extrapolation is not None:
             extrapolation.step()
@@ -82,6 +83,22 @@ def _enough_progress(form: RowForm, start: Floats) -> float:
     """
     is_crowded = ((start > form.lower) & (start < form.upper)).mean() > costs.SMO_CROWDED
     return costs.SMO_CROWDED_PROGRESS if is_crowded else costs.SMO_PROGRESS
+
+
+class _Forecast:
+    """Whether the violation falls too slowly to reach its goal within some number of steps."""
+
+    def __init__(self, most: int) -> None:
+        self._most, self._due = most, costs.SMO_FIRST_FORECAST * most
+        self._least = self._before = np.inf
+
+    def is_hopeless(self, steps: int, violation: float, goal: float) -> bool:
+        """Each time that the steps have doubled, go by the rate since the last time."""
+        self._least = min(self._least, violation)
+        if steps < self._due:
+            return False
+        rate, self._before, self._due = self._least / self._before, self._least, 2 * steps
+        return bool(self._least * rate ** (2 * (self._most / steps - 1)) > goal)
 
 
 class _PaddedDual:
@@ -116,11 +133,9 @@ class _PaddedDual:
 
     def extrapolation(self) -> Extrapolation:
         """Subspace steps from here on."""
-        (values, slots, _), diagonal, lower, upper, label = self._fixed
-        members = [(label == group).nonzero()[0] for group in range(self._form.equalities)]
-        rows = values.reshape(-1, len(diagonal))
-        state = self._alpha, self._gradient, (lower, upper)
-        return Extrapolation(*state, members, lambda some: rows[slots[some]])
+        hessian, _, lower, upper, label = self._fixed
+        state = self._gradient, self._alpha
+        return Extrapolation(hessian, (lower, upper), label, self._form.equalities, *state)
 
     def iterate(self) -> Iterate:
         """The point in the problem's own units, exactly on the bounds that it has reached."""

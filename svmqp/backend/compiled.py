@@ -65,7 +65,9 @@ def _row_source(form: RowForm) -> tuple[Any, Floats] | None:
     if first is not None and not (others or count) and (source := first.row_source()) is not None:
         return source, np.square(first.row_lengths()) + form.curvature
     maps = [block.rows.scaled(block.weight**-0.5).sparse() for block in form.kernels]
-    features = sp.csr_array(scale_columns(form.penalised_design.matrix, form.penalty[:count] ** -0.5))
+    features = sp.csr_array(
+        scale_columns(form.penalised_design.matrix, form.penalty[:count] ** -0.5)
+    )
     if not (maps and all(map(has_short_rows, [*maps, features]))):
         return None
     terms, diagonal = [], form.curvature + row_squares(features)

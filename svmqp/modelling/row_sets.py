@@ -47,10 +47,15 @@ def row_sets(
     if (linear := objective.linear_term()) is None:
         empty = _between(None, Affine({}, np.zeros(1), True), 1.0, 1.0)
         return sets or [empty], None, objective.constant
-    if not sets or any(isinstance(at, Values) and not at.function.is_linear for at in linear.parts):
-        row = _between(None, Affine((-linear).parts, np.zeros(1), True), 1.0, 1.0)
-        return [*sets, row], None, objective.constant + float(linear.constant[0])
-    return sets, linear.affine, objective.constant
+    curved = {at.function for at in linear.parts if isinstance(at, Values)}
+    curved = {function for function in curved if not function.is_linear}
+    in_row = {at: part for at, part in (-linear).parts.items() if at.function in curved or not sets}
+    if in_row or not sets:
+        sets.append(_between(None, Affine(in_row, np.zeros(1), True), 1.0, 1.0))
+    costs = {at: part for at, part in linear.parts.items() if at not in in_row}
+    if not costs:
+        return sets, None, objective.constant + float(linear.constant[0])
+    return sets, linear.affine._replace(parts=costs), objective.constant
 
 
 def _between(source: Constraint | None, excess: Affine, low: float, high: float) -> RowSet:

@@ -8,8 +8,8 @@ import numpy as np
 from svmqp.kernels.definitions import Precomputed
 from svmqp.kernels.matrices import KernelMatrix
 from svmqp.modelling.leaves import ArrayKey, FunctionSpace, Values
-from svmqp.numerics.arrays import Indices, Matrix, join, take_rows
-from svmqp.numerics.points import distinct_rows
+from svmqp.numerics.arrays import Indices, Matrix
+from svmqp.numerics.points import distinct_rows, rows_among
 
 _Uses = Mapping[FunctionSpace, Sequence[Values]]
 
@@ -65,11 +65,10 @@ def _of_one_kernel(uses: _Uses) -> dict[FunctionSpace, Sample]:
         points = None if isinstance(kernel, Precomputed) else arrays[0]
         return dict.fromkeys(uses, Sample(KernelMatrix(kernel, arrays[0]), points, {}))
 
-    stacked = join(arrays, axis=0)
-    first, label = distinct_rows(stacked)
+    first, label = distinct_rows(*arrays)
     labels = np.split(label, np.cumsum([array.shape[0] for array in arrays])[:-1])
     needed = {
-        function: np.unique(np.concatenate([labels[number_of[use]] for use in own]))
+        function: np.bincount(np.concatenate([labels[number_of[use]] for use in own])).nonzero()[0]
         for function, own in uses.items()
     }
     samples: dict[FunctionSpace, Sample] = {}
@@ -77,10 +76,11 @@ def _of_one_kernel(uses: _Uses) -> dict[FunctionSpace, Sample]:
     for function in sorted(uses, key=lambda function: -len(needed[function])):
         holding = (host for host in hosts if np.isin(needed[function], host[0]).all())
         if (host := next(holding, None)) is None:
-            points = take_rows(stacked, first[needed[function]])
+            points = rows_among(arrays, first[needed[function]])
             host = needed[function], Sample(KernelMatrix(kernel, points), points, {})
             hosts.append(host)
         held, samples[function] = host
+        position = np.cumsum(np.bincount(held)) - 1
         for use in uses[function]:
-            samples[function].positions[use] = held.searchsorted(labels[number_of[use]])
+            samples[function].positions[use] = position[labels[number_of[use]]]
     return samples

@@ -1,5 +1,7 @@
 """Exact preparations of a set of points: centring, and dropping repeats and empty columns."""
 
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 import scipy.sparse as sp
 
@@ -9,12 +11,14 @@ from svmqp.numerics.arrays import (
     Matrix,
     column_squares,
     is_dense,
+    join,
     sample,
     take_rows,
 )
 
 _FAR_FROM_ORIGIN = 0.9
-_HASHED_ENTRIES = 1 << 15  # At a time, so that they stay in cache.
+_CACHED_ENTRIES = 1 << 15
+_SCRAMBLE = 0x2545F4914F6CDD1D
 
 
 def find_centre(points: Matrix) -> Floats | None:
@@ -55,23 +59,47 @@ def only_features(matrix: Matrix, used: Indices) -> Matrix:
     return sp.csr_array((matrix.data, columns, matrix.indptr), shape=(matrix.shape[0], len(used)))
 
 
-def distinct_rows(matrix: Matrix) -> tuple[Indices, Indices]:
-    """The first copy of each distinct row, in order, and each row's position among those."""
-    rows = np.arange(matrix.shape[0])
-    keys = _row_hashes(matrix)
-    order = np.argsort(keys)
+def distinct_rows(*matrices: Matrix) -> tuple[Indices, Indices]:
+    """The first copy of each distinct row, in order, and each row's position among those.
+
+    The rows of several matrices are numbered on from one to the next.
+    """
+    keys = np.concatenate([_row_hashes(matrix) for matrix in matrices])
+    rows, order = np.arange(len(keys)), np.argsort(keys)
     keys = keys[order]
     starts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
     if len(starts) == len(rows):
         return rows, rows
     original = np.empty_like(rows)
     original[order] = np.minimum.reduceat(order, starts).repeat(np.diff(starts, append=len(rows)))
-    copies = np.flatnonzero(original != rows)
-    differences = take_rows(matrix, copies) != take_rows(matrix, original[copies])
-    collisions = copies[differences.sum(axis=1) > 0]
-    original[collisions] = collisions
+    is_copied = np.bincount(original, minlength=len(rows)) > 1
+    copied, place, start = rows_among(matrices, is_copied.nonzero()[0]), is_copied.cumsum() - 1, 0
+    for matrix in matrices:
+        own = slice(start, start + matrix.shape[0])
+        copies = start + np.flatnonzero(original[own] != rows[own])
+        for some in _in_cache(copies, matrix):
+            differences = take_rows(matrix, some - start) != take_rows(
+                copied, place[original[some]]
+            )
+            if differences.sum():  # Their hashes collide.
+                some = some[np.asarray(differences.sum(axis=1)).ravel() > 0]
+                original[some] = some
+        start = own.stop
     is_first = original == rows
     return np.flatnonzero(is_first), (np.cumsum(is_first) - 1)[original]
+
+
+def rows_among(matrices: Sequence[Matrix], rows: Indices) -> Matrix:
+    """Some rows, in ascending order, of several matrices one above another."""
+    starts = np.cumsum([0, *(matrix.shape[0] for matrix in matrices[:-1])])
+    parts = zip(matrices, starts, np.split(rows, rows.searchsorted(starts[1:])), strict=True)
+    return join([take_rows(matrix, own - start) for matrix, start, own in parts], axis=0)
+
+
+def _in_cache(rows: Matrix, matrix: Matrix) -> Iterator[Matrix]:
+    """Pieces of ``rows`` that each stand for a few of a dense matrix's entries."""
+    step = 1 + (_CACHED_ENTRIES // max(matrix.shape[1], 1) if is_dense(matrix) else len(rows))
+    return (rows[at : at + step] for at in range(0, len(rows), step))
 
 
 def same_entries(first: Matrix, second: Matrix) -> bool:
@@ -85,15 +113,18 @@ def same_entries(first: Matrix, second: Matrix) -> bool:
 
 def _row_hashes(matrix: Matrix) -> Indices:
     # Wrapping integer sums are exact, so equal rows hash alike wherever they stand.
-    if (used := used_features(matrix)) is not None:
-        matrix = only_features(matrix, used)
-    multipliers = np.random.default_rng(0).integers(2**62, size=matrix.shape[1]) | 1
-    if not is_dense(matrix):
-        bits = sp.csr_array((_mixed(matrix.data), matrix.indices, matrix.indptr), matrix.shape)
-        return np.asarray(bits @ multipliers)
-    step = 1 + _HASHED_ENTRIES // matrix.shape[1]
-    starts = range(0, len(matrix), step)
-    return np.concatenate([_mixed(matrix[at : at + step]) @ multipliers for at in starts])
+    if is_dense(matrix):
+        multipliers = _multipliers(np.arange(matrix.shape[1]))
+        parts = [_mixed(some) @ multipliers for some in _in_cache(matrix, matrix)]
+        return np.concatenate([np.zeros(0, np.int64), *parts])
+    totals = np.append(0, _mixed(matrix.data) * _multipliers(matrix.indices)).cumsum()
+    return np.diff(totals[matrix.indptr])
+
+
+def _multipliers(columns: Indices) -> Indices:
+    """An odd number that looks random for each column."""
+    bits = (columns.astype(np.int64) + 1) * _SCRAMBLE
+    return np.asarray((bits ^ (bits >> 29)) * _SCRAMBLE | 1)
 
 
 def _mixed(entries: Floats) -> Indices:

@@ -5,11 +5,12 @@ from collections.abc import Callable
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.numerics.arrays import Floats, Indices, compacted, times
+from svmqp.numerics.arrays import Floats, compacted, times
 from svmqp.numerics.factors import cholesky_solver
 from svmqp.numerics.limits import require_memory
 from svmqp.rows.design import Design
 from svmqp.rows.form import RowForm
+from svmqp.rows.groups import greatest_in_groups
 
 
 class GroupElimination:
@@ -36,19 +37,12 @@ class GroupElimination:
         entries = self._coefficient, (self._label, members)
         self._sums = sp.csr_array(entries, shape=(len(self._own), form.size))
 
-    def _heaviest(self, weights: Floats) -> Indices:
-        """Each group's heaviest row, as a position among the members."""
-        top, pivots = np.zeros(len(self._own)), np.zeros(len(self._own), dtype=np.intp)
-        np.maximum.at(top, self._label, weights)
-        tied = (weights >= top[self._label]).nonzero()[0]
-        pivots[self._label[tied]] = tied
-        return pivots
-
     def factor(self, theta: Floats) -> Callable[[Floats, Floats], tuple[Floats, Floats]]:
         """A solver ``(a, b) -> (Δα, Δx)``."""
         weights, sums, label = 1 / theta, self._sums, self._label
         heaviness = weights[self._members] * self._coefficient**2
-        pivots, totals = self._heaviest(heaviness), np.bincount(label, heaviness)
+        pivots = greatest_in_groups(heaviness, label, len(self._own))
+        totals = np.bincount(label, heaviness)
         pivot_rows, pivot_entries = self._members[pivots], self._coefficient[pivots]
         entries = self._coefficient / pivot_entries[label], (self._members, pivot_rows[label])
         subtraction = sp.eye_array(self._size, format="csr") - sp.csr_array(

@@ -51,3 +51,12 @@ def find_groups(columns: Matrix) -> Groups:
     is_shared = np.bincount(label[rows], minlength=width) < lengths
     coefficient = np.where(is_shared[label], 0.0, columns[np.arange(height), label])
     return Groups(label, coefficient, is_shared.nonzero()[0])
+
+
+def greatest_in_groups(values: Floats, label: Indices, count: int) -> Indices:
+    """Where each of ``count`` groups has its greatest value; −1 for a group without any."""
+    top, places = np.full(count, -np.inf), np.full(count, -1)
+    np.maximum.at(top, label, values)
+    reached = (values >= top[label]).nonzero()[0]
+    places[label[reached]] = reached
+    return places

@@ -58,6 +58,8 @@ SHRINK_EVERY, SHRINK_BELOW, SHRINK_FLOOR = 2, 0.8, 4
 """Rounds between shrinkings; the share of rows that makes one worth a copy; sets that remain."""
 STEP_LEAVES, SINGLE_NOISE = 0.2, 0.3
 """The share of the gradient that a step is expected to leave; the share of that for float32."""
+EXTRAPOLATED_NOISE = 30.0
+"""How much extrapolation is expected to magnify that error."""
 FAR_FROM_DONE, MOST_ENTERING = 0.3, 4
 """Above this gap, a working set may bring up to this many times its usual new rows."""
 LOOK_AHEAD_EVERY = 4
@@ -82,6 +84,9 @@ BRIEF_STEP, SMALL_MULTIPLIER, SURE_MARGIN = 0.7, 10.0, 0.2
 """Signs of a well-conditioned kernel: iterations a row, free multipliers in units, a ν gap."""
 IMBALANCE_RESPONSE = 3.0
 """The curvature that a penalised equality adds to a row, in multiples of its own."""
+SLOW_IMBALANCE, LONE_IMBALANCE, STIFFENING, STIFFEST = 0.25, 100.0, 4.0, 1e3
+"""An imbalance that keeps this share, and whose square is this many gaps, multiplies that by the
+third number, up to the last."""
 PRICED_STRIDE = 7
 """One in this many constraints starts with a share of a penalised equality's price."""
 TIMED_WORK = 1e6

@@ -78,7 +78,9 @@ class Band(Rounds):
         most_kept = min(costs.BAND_KEPT_ROWS * usual, costs.LARGEST_BAND - new_rows)
         if is_summarised.any():  # A few rows that are near their bound complete the summary.
             new_rows = math.ceil(new_rows * max(np.mean(step.curvature == 0), costs.CURVED_BAND))
-        self._chosen = violations.working_set(kept, most_kept, new_rows, varied=False)
+        if np.count_nonzero(kept) > most_kept:
+            kept = violations.worst(most_kept, kept)
+        self._chosen = kept | violations.worst(new_rows, ~kept)
         return self._chosen, (is_summarised & ~self._chosen).nonzero()[0]
 
 

@@ -41,7 +41,7 @@ class Decomposition(Rounds):
         super().__init__(job, growth, is_whole=is_whole)
         self._largest, self._reserved = min(size, largest), reserved
         self._previous, self._was_brief = np.zeros(size, dtype=bool), False
-        self._is_stuck = False
+        self._is_stuck = self._is_crowded = self._creeps = False
         self._shape = Shape.of(self.form)
         self._random = np.random.default_rng(0)
         self._equalities = Equalities(self.form, self.units)
@@ -83,17 +83,26 @@ class Decomposition(Rounds):
         """The next working set among the active rows, and whether it is to be solved to the end."""
         new_rows, size = self.growth.new_rows, descent.step.size
         most_kept = min(costs.KEPT_ROWS * new_rows, self._largest - new_rows)
-        is_easy = self._is_easy(descent, violations.free)
-        chosen = self._thorough_set(violations, most_kept) if is_easy else None
+        # A multiplier that is still at zero is a candidate like any other, even if it is free.
+        kept = violations.free & (descent.alpha[descent.active] != 0)
+        is_smooth, is_easy = descent.step.curvature > 0, self._is_easy(descent, violations.free)
+        free = kept | (violations.free & is_smooth)
+        chosen = self._thorough_set(violations, free, most_kept) if is_easy else None
         is_thorough = chosen is not None
+        self._is_crowded = not is_thorough and bool(np.count_nonzero(kept) > most_kept)
+        if self._is_crowded and self.growth.idle * most_kept > np.count_nonzero(free):
+            self._creeps = bool(
+                self.form.kernels
+            )  # A pass over the free rows did not halve the gap.
         if chosen is None:
-            # A multiplier that is still at zero is a candidate like any other, even if it is free.
-            kept = violations.free & (descent.alpha[descent.active] != 0)
             if self.growth.is_slow:  # Keeping old rows rules out cycles.
-                kept = kept | self._previous[descent.active]
-            kept = violations.mixed(most_kept, kept, self._random)
+                kept |= self._previous[descent.active]
+            # Rows on a kink have no curvature of their own to settle them, so they come first.
+            on_kinks = violations.mixed(most_kept, kept & ~is_smooth, self._random)
+            room = max(most_kept - np.count_nonzero(on_kinks), new_rows)
+            kept = on_kinks | violations.mixed(room, kept & is_smooth, self._random)
             entering = self._entering(descent, violations.count(~kept))
-            chosen = violations.working_set(kept, most_kept, entering, varied=True)
+            chosen = kept | violations.worst(entering, ~kept, varied=True)
         if new_rows >= size or not chosen.any():
             chosen, is_thorough = np.ones(size, dtype=bool), is_easy
         self._previous[:] = False
@@ -130,17 +139,17 @@ class Decomposition(Rounds):
             and (descent.error < costs.SURE_MARGIN or bool(self.form.target.any()))
         )
 
-    def _thorough_set(self, violations: Violations, most_kept: int) -> Mask | None:
+    def _thorough_set(self, violations: Violations, free: Mask, most_kept: int) -> Mask | None:
         """One large set, if small ones would go over the same free rows again and again."""
-        free, new_rows = violations.free, self.growth.new_rows
+        new_rows, waiting = self.growth.new_rows, violations.count(~free)
         most = min(self._largest, costs.THOROUGH_ROWS * new_rows)
         number = int(np.count_nonzero(free))
         if number <= most_kept:
             return None
-        more = min(int(costs.THOROUGH_MARGIN * number), violations.count(~free)) + new_rows
+        more = min(int(costs.THOROUGH_MARGIN * number), waiting) + new_rows
         if len(free) <= min(number + more, most):
             return np.ones(len(free), dtype=bool)
-        if number + costs.FREED_SHARE * violations.count(~free) > most - new_rows:
+        if number + costs.FREED_SHARE * waiting > most - new_rows:
             return None  # The free rows left out would undo any finer work.
         return free | violations.worst(min(more, most - number), ~free)
 
@@ -159,8 +168,8 @@ class Decomposition(Rounds):
         self._was_brief = is_thorough or steps < costs.BRIEF_STEP * part.form.size
         if move is None:
             return False
-        began = time.perf_counter()
-        change = descent.move(rows, part.undo(move))
+        began, extrapolate = time.perf_counter(), self._is_crowded and self._creeps
+        change = descent.move(rows, part.undo(move), extrapolate=extrapolate)
         if self.budget.is_timed and (work := descent.step.kernel_work(change)) > costs.TIMED_WORK:
             rate = (time.perf_counter() - began) / work
             self.budget.reserve(self._reserved + rate * self.form.kernel_work(descent.alpha))

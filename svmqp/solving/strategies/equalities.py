@@ -19,6 +19,7 @@ from svmqp.proof.intercepts import slack_variables
 from svmqp.proof.multipliers import imbalance
 from svmqp.rows.design import NARROW
 from svmqp.rows.form import Point, RowForm
+from svmqp.rows.groups import greatest_in_groups
 from svmqp.rows.units import Units
 from svmqp.solving import costs
 
@@ -38,11 +39,12 @@ class Equalities:
         self._relaxed = np.zeros(0, np.intp) if self.are_kept else (~self._slacks).nonzero()[0]
         if self._has_slacks:
             self._is_tied = self._slacks[groups.label] & (groups.coefficient != 0)
+        self._entries = np.zeros(0)
         if len(self._relaxed):
             self._entries = _usual_entries(form.equality_columns[:, self._relaxed])
         # How far a unit of imbalance moves the residuals of an equality's rows.
         self._response = costs.IMBALANCE_RESPONSE * units.residual / units.multiplier
-        self._residual = units.residual
+        self._residual, self._stiffness, self._excess = units.residual, 1.0, np.inf
 
     def cold_start(self) -> Point:
         """The origin, with each slack variable's price on the row that moves functions least.
@@ -54,8 +56,10 @@ class Equalities:
         if self._has_slacks:
             label, coefficient, _ = form.groups
             lengths = np.sum([block.row_lengths() for block in form.kernels], axis=0)
-            rows = self._greatest(-lengths, np.arange(form.size))
-            rows = rows[rows >= 0]
+            tied = self._is_tied.nonzero()[0]
+            rows = tied[
+                greatest_in_groups(-lengths[tied], label[tied], form.equalities)[self._slacks]
+            ]
             alpha[rows] = form.cost[form.penalised + label[rows]] / coefficient[rows]
         if form.hard is None or self.are_kept:
             return Point(alpha, x)
@@ -66,46 +70,20 @@ class Equalities:
             alpha[rows] += lsqr(form.equality_columns[rows][:, self._relaxed].T, missing)[0]
         return Point(alpha, x)
 
-    def _greatest(self, values: Floats, active: Indices) -> Indices:
-        """For each equality, the position of its tied row with the greatest value, or −1."""
-        tied = self._is_tied[active].nonzero()[0]
-        label, values = self._form.groups.label[active[tied]], values[tied]
-        top, rows = np.full(self._form.equalities, -np.inf), np.full(self._form.equalities, -1)
-        np.maximum.at(top, label, values)
-        reaches = values == top[label]
-        rows[label[reaches]] = tied[reaches]
-        return rows
-
-    def pivots(self, step: RowForm, active: Indices) -> Indices | None:
-        """Each row's pivot, or −1 if it has no slack variable; None if no row has."""
+    def pivots(self, step: RowForm, active: Indices) -> "Pivots | None":
+        """Those of the active rows; None if no row has a slack variable."""
         if not self._has_slacks:
             return None
         label, coefficient, _ = self._form.groups
-        lower = np.where(self._is_tied[active], step.lower, 0.0)  # Others' may be infinite.
-        rows = self._greatest(-lower * np.abs(coefficient[active]), active)
-        return np.where(self._is_tied[active], rows[label[active]], -1)
-
-    def levelled(self, step: RowForm, active: Indices, pivots: Indices) -> Floats:
-        """The move of the unknowns after which every pivot has a gradient of zero."""
-        (label, coefficient, _), move = self._form.groups, np.zeros(len(step.cost))
-        rows = (pivots == np.arange(step.size)).nonzero()[0]
-        move[step.penalised + label[active[rows]]] = step.target[rows] / coefficient[active[rows]]
-        return move
-
-    def with_least_slacks(self, step: RowForm, active: Indices) -> RowForm:
-        """The step form with the slack variables that a certificate would choose."""
-        label, coefficient, _ = self._form.groups
-        sizes = np.where(self._is_tied[active], np.abs(coefficient[active]), 0.0)
-        needed = np.divide(step.target, sizes, np.zeros(step.size), where=sizes > 0)
-        most = needed[self._greatest(needed, active)[label[active]]]
-        return step.changed(target=step.target - sizes * most)
+        tied = self._is_tied[active].nonzero()[0]
+        return Pivots(step, tied, label[active[tied]], coefficient[active[tied]])
 
     def part(self, part: RowForm, units: Units, rows: Indices, pivots: Indices | None) -> Presolved:
         """What the backend gets for a working set of the problem's ``rows``."""
         chain = Presolved.unchanged(part, units)
         if self.are_kept:
             return chain
-        weights = self._entries**2 / self._response if len(self._relaxed) else np.zeros(0)
+        weights = 1 / self.compliance()[part.penalised + self._relaxed]
         chain = chain.then(PenaliseEqualities(part, self._relaxed, weights))
         if pivots is not None:
             coefficient = self._form.groups.coefficient[rows]
@@ -113,12 +91,64 @@ class Equalities:
             chain = chain.then(EliminatePivots(chain.form, pivots, ratios))
         return chain
 
+    def compliance(self) -> Floats:
+        """How far each unknown follows its imbalance: not at all, if its equality is kept."""
+        form = self._form
+        compliance = np.append(1 / form.penalty[: form.penalised], np.zeros(form.equalities))
+        compliance[form.penalised + self._relaxed] = (
+            self._stiffness * self._response / self._entries**2
+        )
+        return compliance
+
+    def kept(self, active: Indices) -> tuple[Indices, Floats]:
+        """Each active row's equality among those that every step keeps, and its entry there."""
+        label, coefficient, _ = self._form.groups
+        is_kept = self.are_kept or self._slacks[label[active]]
+        return label[active], coefficient[active] * is_kept
+
     def imbalance(self, step: RowForm) -> float:
         """How far the penalised equalities are from holding, in residuals that they will move."""
-        if not len(self._relaxed):
-            return 0.0
         excess = np.abs(step.cost[step.penalised + self._relaxed]) / self._entries
-        return float(excess.max() * self._response / self._residual)
+        return float(excess.max(initial=0.0) * self._stiffness * self._response / self._residual)
+
+    def note(self, step: RowForm, gap: float) -> None:
+        """Stiffen the penalties if their imbalance falls slowly, and is all that is left."""
+        excess = self.imbalance(step)
+        is_slow = (
+            excess > costs.SLOW_IMBALANCE * self._excess and excess**2 > costs.LONE_IMBALANCE * gap
+        )
+        if is_slow and self._stiffness < costs.STIFFEST:
+            self._stiffness *= costs.STIFFENING
+        self._excess = self.imbalance(step)
+
+
+class Pivots:
+    """The slack variables of the ``tied`` rows of a step form, each with its pivot.
+
+    Attributes:
+        of_rows: Each row's pivot, or −1 if it has no slack variable.
+    """
+
+    def __init__(self, step: RowForm, tied: Indices, label: Indices, entries: Floats) -> None:
+        self._tied, self._label, self._entries, self._sizes = tied, label, entries, np.abs(entries)
+        self.of_rows = np.full(step.size, -1)
+
+    def level(self, step: RowForm) -> tuple[RowForm, Floats]:
+        """Choose the pivots, and move the unknowns until each has a gradient of zero."""
+        tied, label = self._tied, self._label
+        best = greatest_in_groups(-step.lower[tied] * self._sizes, label, step.equalities)
+        self.of_rows[tied] = tied[best][label]
+        levels = np.where(best >= 0, step.target[tied[best]] / self._entries[best], 0.0)
+        target = step.target.copy()
+        target[tied] -= self._entries * levels[label]
+        return step.changed(target=target), np.pad(levels, (step.penalised, 0))
+
+    def with_least_slacks(self, step: RowForm) -> RowForm:
+        """The step form with the slack variables that a certificate would choose."""
+        most, target = np.full(step.equalities, -np.inf), step.target.copy()
+        np.maximum.at(most, self._label, target[self._tied] / self._sizes)
+        target[self._tied] -= self._sizes * most[self._label]
+        return step.changed(target=target)
 
 
 def _usual_entries(columns: Floats) -> Floats:

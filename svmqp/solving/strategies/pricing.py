@@ -8,6 +8,7 @@ from svmqp.numerics.arrays import Floats, Indices, Mask
 from svmqp.proof.intercepts import slack_rows, slack_variables
 from svmqp.proof.polish import EXACT
 from svmqp.rows.form import Point, RowForm
+from svmqp.rows.groups import greatest_in_groups
 from svmqp.rows.units import Units
 from svmqp.solving import costs
 
@@ -118,12 +119,8 @@ class RowPricing:
 
     def _leaders(self, values: Floats) -> Mask:
         """One row with the largest value in each group."""
-        top, first = np.full(len(self.slacks), -np.inf), np.zeros(len(self.slacks), np.intp)
-        np.maximum.at(top, self._label, values)
-        tied = (values >= top[self._label]).nonzero()[0]
-        first[self._label[tied]] = tied
         leaders = np.zeros(len(values), bool)
-        leaders[first[self.slacks]] = True
+        leaders[greatest_in_groups(values, self._label, len(self.slacks))[self.slacks]] = True
         return leaders
 
 

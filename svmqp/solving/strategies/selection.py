@@ -77,6 +77,11 @@ class Violations:
                     chosen[rows[scores.argmax()]] = True
                     rows = _spread(_largest(rows, scores, pool), quota)
                 chosen[rows] = True
+        if varied and (room := count - int(np.count_nonzero(chosen))) > 0:
+            # Some directions have no rows, as where all are constraints.
+            violation = reduce(np.maximum, self._directions)
+            rows = (among & ~chosen & (violation > 0)).nonzero()[0]
+            chosen[_largest(rows, violation[rows], room) if len(rows) > room else rows] = True
         return chosen
 
     def mixed(self, count: int, among: Mask, random: np.random.Generator) -> Mask:
@@ -89,12 +94,6 @@ class Violations:
         chosen = self.worst(-(-count // 2), among)
         chosen[random.permutation((among & ~chosen).nonzero()[0])[: count // 2]] = True
         return chosen
-
-    def working_set(self, kept: Mask, most_kept: int, new_rows: int, *, varied: bool) -> Mask:
-        """The worst of the ``kept`` rows, if there are too many, and the worst of the others."""
-        if np.count_nonzero(kept) > most_kept:
-            kept = self.worst(most_kept, kept)
-        return kept | self.worst(new_rows, ~kept, varied=varied)
 
 
 def _sums(step: RowForm) -> Floats:
