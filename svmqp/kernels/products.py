@@ -36,6 +36,7 @@ _TILE_ROWS = 512
 _WIDEST_PANEL = 1 << 17
 _SPARSE_BELOW = 0.2  # The density at which compiled rows are quicker without their zeros.
 _MOST_FILL = 20  # Sparse rows may grow this much to have exact distances.
+_LEAST_SYMMETRIC = 4096  # The side from which a symmetric product repays its own compiled loop.
 _PROBED_POINTS = 128
 _LEAST_SINGLE_ERROR, _MOST_SINGLE_ERROR = 1e-8, 1e-4  # Of a lucky sample, and of any use.
 _STEP_COST, _NUMPY_COST = 5, 200  # A step of a formula, and a value in NumPy, in multiplications.
@@ -81,6 +82,8 @@ class KernelProducts:
     ) -> Floats:
         """A block times a vector or a matrix. With ``single`` it may be computed in float32."""
         if (tiles := self._single_tiles if single else self._tiles) is not None:
+            if self.left is self.right and min(len(rows), len(columns)) >= _LEAST_SYMMETRIC:
+                return _times_by_symmetry(tiles, self.left.size, rows, columns, coefficients)
             return tiles.times(rows, columns, coefficients)
         product = np.zeros((len(rows), *coefficients.shape[1:]))
         step = TILE_ENTRIES // max(min(len(rows), _TILE_ROWS), 1)
@@ -169,6 +172,23 @@ class KernelProducts:
             left.append(Side.of(points, side.sizes, dtype))
         right = left if self.left is self.right else [Side.of(*s, dtype) for s in self.right.sides]
         return Tiles(traced, recipes, left, right, cost)
+
+
+def _times_by_symmetry(
+    tiles: "Tiles", size: int, rows: Indices, columns: Indices, coefficients: Floats
+) -> Floats:
+    """A product in which the value between two points that are on both sides is computed once."""
+    weights, product = np.zeros((2, size, *coefficients.shape[1:]))
+    np.add.at(weights, columns, coefficients)
+    is_row, is_column = (np.bincount(side, minlength=size) > 0 for side in (rows, columns))
+    both, down, across = map(
+        np.flatnonzero, (is_row & is_column, is_row > is_column, is_row < is_column)
+    )
+    product[down] = tiles.times(down, columns, coefficients)
+    if len(both):
+        product[both] = tiles.square_times(both, weights[both])
+        product[both] += tiles.times(both, across, weights[across])
+    return product[rows]
 
 
 def _stored_for_loops(points: Matrix, exact: bool) -> Matrix:

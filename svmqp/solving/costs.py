@@ -54,14 +54,16 @@ KEPT_ROWS = 3
 """How many rows a working set keeps from before, in multiples of those that it brings."""
 CANDIDATES = 6
 """New rows are spread over this many times as many violators, since the very worst are alike."""
+CONSTRAINT_SHARE = 0.1
+"""Of the new rows, those that are set aside for broken constraints."""
 SHRINK_EVERY, SHRINK_BELOW, SHRINK_FLOOR = 2, 0.8, 4
 """Rounds between shrinkings; the share of rows that makes one worth a copy; sets that remain."""
 STEP_LEAVES, SINGLE_NOISE = 0.2, 0.3
 """The share of the gradient that a step is expected to leave; the share of that for float32."""
 EXTRAPOLATED_NOISE = 30.0
 """How much extrapolation is expected to magnify that error."""
-FAR_FROM_DONE, MOST_ENTERING = 0.3, 4
-"""Above this gap, a working set may bring up to this many times its usual new rows."""
+FAR_FROM_DONE, ENTERING_SHARE, MOST_ENTERING = 0.1, 1 / 3, 4
+"""Above this gap, a set may bring this share of the violators, up to so many times its usual."""
 LOOK_AHEAD_EVERY = 4
 """Rounds between checks that float64 can still prove the answer."""
 HOPELESS_GAP = 1e-6

@@ -82,14 +82,19 @@ def scratch_size(arguments: int, outputs: int, dtype: Any) -> int:
 
 
 @cache
-def sweep(recipes: tuple[Recipe, ...], steps: tuple[Step, ...], dtype: Any) -> Routine:
+def sweep(
+    recipes: tuple[Recipe, ...], steps: tuple[Step, ...], dtype: Any, *, both_ways: bool = False
+) -> Routine:
     """``routine(table, top, bottom, out, scratch)``, for the job's rows from top to bottom.
 
     ``out`` starts at row ``top``. Values are written to it, and products are added in float64.
+    With ``both_ways``, the transpose is multiplied too: by ``row_scale``, which has a line for each
+    row, and into lines like those of ``weights`` that follow the scratch memory.
     """
 
     def write(code: Code, table: Int, top: Int, bottom: Int, out: Int, scratch: Int) -> None:
-        _Sweep(code, recipes, steps, dtype, Array(table, np.int64), scratch).write(top, bottom, out)
+        kind = _SweepBothWays if both_ways else _Sweep
+        kind(code, recipes, steps, dtype, Array(table, np.int64), scratch).write(top, bottom, out)
 
     return Routine(write, 5)
 
@@ -135,6 +140,7 @@ class _Sweep:
             table[at] for at in range(len(Job._fields) + len(Operands._fields) * len(recipes))
         )
         self._job = Job(*(next(fields) for _ in Job._fields))
+        self._padded = (self._job.columns + (self._width - 1)) // self._width * self._width
         self._operands = [Operands(*(next(fields) for _ in Operands._fields)) for _ in recipes]
         *self._tiles, self._sums = (
             Array(scratch, dtype) + at * TILE_ROWS * self._width for at in range(len(recipes) + 1)
@@ -168,8 +174,12 @@ class _Sweep:
         for i in code.range(0, count):
             values = self._formula(rows[i], i, column)
             self._multiply(values, i, column)
-            with code.when(job.outputs < 1):
-                self._keep(values, i, first + i, column)
+            self._keep(values, i, first + i, column)
+        self._finish(first, count, column, lines, out)
+
+    def _finish(self, first: Int, count: Int, column: Int, lines: Array, out: Int) -> None:
+        """Write out the values that were kept."""
+        code, job = self._code, self._job
         with code.when(job.outputs < 1):
             with code.when(out > 0):
                 self._copy(first, count, column, lines)
@@ -222,20 +232,20 @@ class _Sweep:
 
     def _multiply(self, values: list[Lanes], i: Int, column: Int) -> None:
         job, lanes = self._job, self._lanes
-        padded = (job.columns + (self._width - 1)) // self._width * self._width
         for output in self._code.range(0, job.outputs):
-            weights = Array(job.weights, self._dtype) + (output * padded + column)
+            weights = Array(job.weights, self._dtype) + (output * self._padded + column)
             total = self._sums.load(at := (i * job.outputs + output) * lanes, lanes)
             for vector, j in zip(values, self._across, strict=True):
                 total += vector * weights.load(j, lanes)
             self._sums.store(at, total)
 
     def _keep(self, values: list[Lanes], i: Int, position: Int, column: Int) -> None:
-        """Put scaled values in the place of the first argument."""
-        row_scale = Array(self._job.row_scale, self._dtype).repeat(position, self._lanes)
-        for vector, j in zip(values, self._across, strict=True):
-            scale = Array(self._job.weights, self._dtype).load(column + j, self._lanes)
-            self._tiles[0].store(i * self._width + j, vector * (scale * row_scale))
+        """Put scaled values in the place of the first argument, if they are what is wanted."""
+        with self._code.when(self._job.outputs < 1):
+            row_scale = Array(self._job.row_scale, self._dtype).repeat(position, self._lanes)
+            for vector, j in zip(values, self._across, strict=True):
+                scale = Array(self._job.weights, self._dtype).load(column + j, self._lanes)
+                self._tiles[0].store(i * self._width + j, vector * (scale * row_scale))
 
     def _copy(self, first: Int, count: Int, column: Int, lines: Array) -> None:
         job = self._job
@@ -251,3 +261,22 @@ class _Sweep:
             line = Array(job.mirror, self._dtype) + ((column + j) * job.mirror_stride + first)
             for i in self._code.range((column + j - job.reach - first).maximum(0), count):
                 line.store(i, self._tiles[0].load(i * self._width + j, 1))
+
+
+class _SweepBothWays(_Sweep):
+    def _keep(self, values: list[Lanes], i: Int, position: Int, column: Int) -> None:
+        for vector, j in zip(values, self._across, strict=True):
+            self._tiles[0].store(i * self._width + j, vector)
+
+    def _finish(self, first: Int, count: Int, column: Int, lines: Array, out: Int) -> None:
+        code, job, lanes = self._code, self._job, self._lanes
+        for output in code.range(0, job.outputs):
+            sums = [code.sum(self._dtype, lanes) for _ in self._across]
+            for i in code.range(0, count):
+                at = (first + i) * job.outputs + output
+                weight = Array(job.row_scale, self._dtype).repeat(at, lanes)
+                for total, j in zip(sums, self._across, strict=True):
+                    total.add(self._tiles[0].load(i * self._width + j, lanes) * weight)
+            line = self._sums + (job.outputs * (TILE_ROWS * self._width) + output * self._padded)
+            for total, j in zip(sums, self._across, strict=True):
+                line.store(column + j, line.load(column + j, lanes) + total.value)

@@ -1,6 +1,6 @@
 """Kernel products by the compiled sweep, in batches of columns and on all cores."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +27,8 @@ _ROW_BYTES, _ROW_SOURCE_BYTES = 400_000, 1 << 24  # What a single row may read, 
 _LEAST_WORK, _MOST_WORK = 4e6, 5e8  # Multiplications that repay a thread, and that hold up Ctrl-C.
 _DEAR = 100  # The cost of a value at which writing it to a transposed place hardly counts.
 _EVERYWHERE = 1 << 60
+_STRIP = 1024
+"""The columns of a symmetric block that are taken at a time. Their own block is computed whole."""
 
 
 class Side(NamedTuple):
@@ -62,7 +64,8 @@ class Tiles:
     ) -> None:
         self._left, self._right, self.cost = left, right, cost
         self._dtype = dtype = left[0].entries.dtype
-        self._sweep = sweep(tuple(recipes), formula.steps, dtype)
+        self._code = tuple(recipes), formula.steps, dtype
+        self._sweep = sweep(*self._code)
         self._constants, self._width = np.array(formula.constants, dtype), panel_width(dtype)
         self._column_bytes = dtype.itemsize * sum(side.features + 2 for side in right)
 
@@ -91,12 +94,21 @@ class Tiles:
         if not (product.size and len(columns)):
             return product
         outputs = product.size // len(rows)
-        # A power of two brings any coefficients within the range of float32, exactly.
-        exponent = np.frexp(np.abs(coefficients).max())[1]
-        weights = np.ldexp(coefficients.T, -exponent)
+        weights, exponent = _normalised(coefficients)
         for some, panels in self._batches(columns):
-            self._run(self._job(rows, some, weights, outputs), panels, product, 0)
+            self._run(self._job(rows, some, weights.T, outputs), panels, product, 0)
         return np.ldexp(product, exponent, out=product)
+
+    def square_times(self, points: Indices, coefficients: Floats) -> Floats:
+        """``times`` for a symmetric block, from the values on one side of its diagonal."""
+        weights, exponent = _normalised(coefficients.reshape(len(points), -1))
+        product, by_row = np.zeros(weights.shape), plain_array(weights, self._dtype)
+        for some, panels in self._batches(points, _STRIP):
+            job = self._job(points[: some.stop], some, weights.T, weights.shape[1])
+            self._run(job, panels, product, some.start)
+            above = job._replace(rows=job.rows[: some.start], row_scale=by_row)
+            product[some] += self._run_both_ways(above, panels, product)
+        return np.ldexp(product, exponent, out=product).reshape(coefficients.shape)
 
     def row_source(self, points: Indices, scale: Floats) -> NDArray[np.int64] | None:
         """What ``compute_row`` needs for a square block, unless its points overflow the cache."""
@@ -131,19 +143,38 @@ class Tiles:
     def _run(self, job: Job, panels: Sequence[Operands], out: Any, first: int) -> None:
         """Sweep the job's rows from ``first`` on."""
         table = table_of([*job, *(field for operands in panels for field in operands)])
-        count, per_row = len(job.rows) - first, job.columns * (self.cost + job.outputs)
 
         def task(start: int, stop: int) -> None:
             lines = None if out is None else out[first + start :]
             self._sweep(table, first + start, first + stop, lines, self._scratch(job.outputs))
 
-        work = count * per_row
-        slices = max(int(min(work / _LEAST_WORK, max(8, work / _MOST_WORK))) & ~1, 1)
-        run_in_slices(task, count, (count // (slices * TILE_ROWS) + 1) * TILE_ROWS)
+        self._share_out(task, job, len(job.rows) - first)
 
-    def _batches(self, columns: Indices) -> Iterator[tuple[slice, list[Operands]]]:
+    def _run_both_ways(self, job: Job, panels: Sequence[Operands], out: Floats) -> Floats:
+        """Add the job's product to ``out``, and return that of its transpose."""
+        table = table_of([*job, *(field for operands in panels for field in operands)])
+        routine, padded = sweep(*self._code, both_ways=True), self._padded(job.columns)
+        own, parts = len(self._scratch(job.outputs)), {}
+
+        def task(start: int, stop: int) -> None:
+            scratch = aligned(own + job.outputs * padded, self._dtype, zeroed=True)
+            routine(table, start, stop, out[start:], scratch)
+            parts[start] = scratch[own:].reshape(-1, padded)[:, : job.columns].T
+
+        self._share_out(task, job, len(job.rows))
+        # In a fixed order, so that the rounding does not depend on the threads.
+        return sum((parts[start] for start in sorted(parts)), np.zeros((job.columns, job.outputs)))
+
+    def _share_out(self, task: Callable[[int, int], None], job: Job, rows: int) -> None:
+        work = rows * job.columns * (self.cost + job.outputs)
+        slices = max(int(min(work / _LEAST_WORK, max(8, work / _MOST_WORK))) & ~1, 1)
+        run_in_slices(task, rows, (rows // (slices * TILE_ROWS) + 1) * TILE_ROWS)
+
+    def _batches(
+        self, columns: Indices, most: int = _EVERYWHERE
+    ) -> Iterator[tuple[slice, list[Operands]]]:
         """Slices of the columns, each with its points packed into the same panels."""
-        size = max(_BATCH_BYTES // self._column_bytes // self._width, 1) * self._width
+        size = max(min(_BATCH_BYTES // self._column_bytes, most) // self._width, 1) * self._width
         panels = self._empty_panels(min(size, len(columns)))
         for start in range(0, len(columns), size):
             some = slice(start, min(start + size, len(columns)))
@@ -176,3 +207,9 @@ class Tiles:
 
     def _padded(self, count: int) -> int:
         return count + -count % self._width
+
+
+def _normalised(coefficients: Floats) -> tuple[Floats, int]:
+    """Coefficients over the power of two that brings them within the range of float32, exactly."""
+    exponent = int(np.frexp(np.abs(coefficients).max())[1])
+    return np.ldexp(coefficients, -exponent), exponent

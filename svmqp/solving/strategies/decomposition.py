@@ -57,7 +57,8 @@ class Decomposition(Rounds):
         for rounds in count(1):
             violations = descent.violations()
             if rounds % costs.SHRINK_EVERY == 0:
-                active = violations.active(costs.SHRINK_FLOOR * self.growth.new_rows)
+                reach = min(descent.estimate.violation, 1.0) * self.units.residual
+                active = violations.active(costs.SHRINK_FLOOR * self.growth.new_rows, reach)
                 if active is not None:
                     descent.shrink(active)
                     violations = descent.violations()
@@ -103,6 +104,8 @@ class Decomposition(Rounds):
             kept = on_kinks | violations.mixed(room, kept & is_smooth, self._random)
             entering = self._entering(descent, violations.count(~kept))
             chosen = kept | violations.worst(entering, ~kept, varied=True)
+            if (hard := descent.step.hard) is not None:  # A mean's violation understates its pull.
+                chosen |= violations.violated(int(costs.CONSTRAINT_SHARE * new_rows), hard & ~kept)
         if new_rows >= size or not chosen.any():
             chosen, is_thorough = np.ones(size, dtype=bool), is_easy
         self._previous[:] = False
@@ -120,7 +123,9 @@ class Decomposition(Rounds):
         if descent.estimate.gap < costs.FAR_FROM_DONE or stores or not self.form.kernels:
             return rows
         shape = replace(self._shape, rows=descent.step.size)
-        wanted = min(waiting // costs.CANDIDATES, costs.MOST_ENTERING * rows, self._largest // 2)
+        wanted = min(
+            int(costs.ENTERING_SHARE * waiting), costs.MOST_ENTERING * rows, self._largest // 2
+        )
         part = backend.seconds(costs.part_shape(shape, wanted), self.job.plan.formulation)
         return max(rows, wanted) if part < costs.round_seconds(shape, wanted) else rows
 

@@ -47,10 +47,13 @@ class Violations:
         """How many of some rows would move."""
         return int(np.count_nonzero((reduce(np.maximum, self._directions) > 0) & among))
 
-    def active(self, least: int) -> Mask | None:
-        """The rows that are free or might soon be, if that leaves enough out to be worth a copy."""
+    def active(self, least: int, reach: float) -> Mask | None:
+        """The rows that are free or might soon be, if that leaves enough out to be worth a copy.
+
+        Residuals may yet move by the worst violation, or by ``reach``.
+        """
         violation = reduce(np.maximum, self._directions)
-        is_near = self.free | (violation > -max(violation.max(), 0.0))
+        is_near = self.free | (violation > -max(violation.max(), reach))
         if np.count_nonzero(is_near) > costs.SHRINK_BELOW * len(is_near):
             return None
         is_near |= self.worst(least, ~self.free)
@@ -77,11 +80,17 @@ class Violations:
                     chosen[rows[scores.argmax()]] = True
                     rows = _spread(_largest(rows, scores, pool), quota)
                 chosen[rows] = True
-        if varied and (room := count - int(np.count_nonzero(chosen))) > 0:
-            # Some directions have no rows, as where all are constraints.
+        if varied:  # Some directions have no rows, as where all are constraints.
+            chosen |= self.violated(count - int(np.count_nonzero(chosen)), among & ~chosen)
+        return chosen
+
+    def violated(self, most: int, among: Mask) -> Mask:
+        """The worst of some rows that would move, in whichever direction."""
+        chosen = np.zeros(len(among), dtype=bool)
+        if most > 0:
             violation = reduce(np.maximum, self._directions)
-            rows = (among & ~chosen & (violation > 0)).nonzero()[0]
-            chosen[_largest(rows, violation[rows], room) if len(rows) > room else rows] = True
+            rows = (among & (violation > 0)).nonzero()[0]
+            chosen[_largest(rows, violation[rows], most) if len(rows) > most else rows] = True
         return chosen
 
     def mixed(self, count: int, among: Mask, random: np.random.Generator) -> Mask:
