@@ -151,26 +151,31 @@ def join(matrices: Sequence[Matrix], axis: int) -> Matrix:
     if better_dense((length, matrices[0].shape[1 - axis]), stored):
         return np.concatenate([dense(matrix) for matrix in matrices], axis=axis)
     stack = sp.hstack if axis else sp.vstack
-    return stack([sp.csr_array(matrix) for matrix in matrices], format="csr")
+    return stack([compressed_rows(matrix) for matrix in matrices], format="csr")
+
+
+def compressed_rows(matrix: Matrix) -> Matrix:
+    """The matrix as CSR, without a copy if it is that."""
+    if not is_dense(matrix):
+        return sp.csr_array(matrix)
+    # SciPy's own conversion goes through coordinates, and is several times slower.
+    rows, columns = matrix.shape
+    index_type = np.int32 if matrix.size < 2**31 else np.int64
+    entries, indices = matrix.flatten(), np.tile(np.arange(columns, dtype=index_type), rows)
+    starts = np.arange(rows + 1, dtype=index_type) * columns
+    compressed = sp.csr_array((entries, indices, starts), shape=matrix.shape)
+    if not entries.all():
+        compressed.eliminate_zeros()
+    return compressed
 
 
 def compressed_columns(matrix: Matrix) -> Any:
     """The matrix as a new canonical ``csc_matrix``, which every solver accepts."""
-    if not is_dense(matrix):
-        compressed = sp.csc_matrix(matrix, dtype=np.float64, copy=True)
-        compressed.sum_duplicates()
-        compressed.eliminate_zeros()
-        return compressed
-    # SciPy's own conversion goes through coordinates, and is several times slower.
-    rows, columns = matrix.shape
-    index_type = np.int32 if matrix.size < 2**31 else np.int64
-    entries = matrix.T.flatten()
-    indices = np.empty((columns, rows), dtype=index_type)
-    indices[:] = np.arange(rows, dtype=index_type)
-    starts = np.arange(columns + 1, dtype=index_type) * rows
-    compressed = sp.csc_matrix((entries, indices.ravel(), starts), shape=matrix.shape)
-    if not entries.all():
-        compressed.eliminate_zeros()
+    if is_dense(matrix):
+        return sp.csc_matrix(compressed_rows(matrix.T).T)
+    compressed = sp.csc_matrix(matrix, dtype=np.float64, copy=True)
+    compressed.sum_duplicates()
+    compressed.eliminate_zeros()
     return compressed
 
 

@@ -231,10 +231,12 @@ def _move_least(form: RowForm, alpha: Floats, size: float, seconds: float) -> Fl
     scale = 1 / np.where(lengths > 0, lengths, 1.0)
     excess = imbalance(form, alpha) * scale
     unit = np.abs(excess).max()
-    columns: Matrix = sp.csr_array(scale_columns(form.equality_columns, scale)).T
     room = np.concatenate([form.upper - alpha, alpha - form.lower]) / unit
-    rows, sides = sp.hstack([columns, -columns]), excess / unit
-    result = linear_program(np.ones(len(room)), rows, sides, sides, (0.0, room), seconds)
+    moves = room.nonzero()[0]
+    rows, signs = moves % form.size, np.where(moves < form.size, 1.0, -1.0)
+    columns = scale_rows(scale_columns(sp.csr_array(form.equality_columns), scale)[rows], signs)
+    sides, bounds = excess / unit, (0.0, room[moves])
+    result = linear_program(np.ones(len(moves)), columns.T, sides, sides, bounds, seconds)
     if result.status != 0:
         return np.zeros(form.size)
-    return np.asarray(unit * (result.x[: form.size] - result.x[form.size :]))
+    return np.asarray(np.bincount(rows, unit * signs * result.x, form.size), np.float64)

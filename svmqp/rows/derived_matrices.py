@@ -65,7 +65,7 @@ class WithSums(_Derived):
         if needs_corner:
             corner = self._weights.T @ self._border[self._summed]
             self._corner = 0.5 * (corner + corner.T)
-        values = self._border[np.where(is_sum, 0, points)]
+        values = self._border.take(np.where(is_sum, 0, points), axis=0)
         if self._corner is not None:
             values[is_sum] = self._corner[points[is_sum] - count]
         return values
@@ -105,8 +105,9 @@ class WithSums(_Derived):
                 plain, columns[~is_sum], coefficients[~is_sum], single=single
             )
         if is_sum.any():
-            border = self._with_sums(rows)[:, columns[is_sum] - count]
-            product += np.einsum("ij,j...->i...", border, coefficients[is_sum])
+            weights = np.zeros((self.size - count, *coefficients.shape[1:]))
+            np.add.at(weights, columns[is_sum] - count, coefficients[is_sum])
+            product += np.einsum("ij,j...->i...", self._with_sums(rows), weights)
         if len(down):
             border = self._with_sums(columns)[:, rows[down] - count]
             product[down] = np.einsum("ji,j...->i...", border, coefficients)

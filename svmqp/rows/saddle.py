@@ -14,9 +14,10 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.numerics.arrays import Floats, Matrix, compacted, dense
+from svmqp.numerics.arrays import Floats, Matrix, compacted, compressed_rows, dense
 from svmqp.numerics.factors import cholesky_solver
 from svmqp.numerics.limits import require_memory
+from svmqp.numerics.maps import Picks
 from svmqp.rows.design import Design
 from svmqp.rows.form import RowForm
 from svmqp.rows.group_elimination import GroupElimination
@@ -27,10 +28,11 @@ SaddleSolver = Callable[[Floats, Floats], tuple[Floats, Floats]]
 _DENSE_OPERATION = 2e-11
 _SPARSE_OPERATION = 1e-9  # In a product of sparse matrices, or in a sparse factorisation.
 _SPARSE_ENTRY = 5e-7  # Ordering and factoring, for each entry of a matrix that does not fill in.
-_ELIMINATION_CALLS, _ELIMINATION_ENTRY = 5e-4, 2e-8
+_SINGLETON_CALLS, _ELIMINATION_CALLS, _ELIMINATION_ENTRY = 5e-5, 5e-4, 2e-8
 _LONG_COLUMN = 20  # An unknown in more rows than this ends in the dense part of a sparse factor.
 _EDGES_WITHOUT_FILL = 3  # For each node, as in a planar graph: a chain or grid of differences.
 _REGULARISATION = 1e-11  # Makes a saddle point matrix quasi-definite.
+_WEAKEST_PENALTY = 1e-5  # A weaker one would soften equalities so much that steps crawl.
 
 
 def dense_saddle_solver(hessian: Floats, theta: Floats, side: Floats) -> SaddleSolver:
@@ -116,7 +118,12 @@ class SaddleSystem:
 
     def factor_scaled(self, theta: Floats) -> SaddleSolver:
         """``factor`` for θ ≥ 0, on a problem whose numbers are near 1."""
-        return self.factor(np.maximum(theta, 1e-11 if self.by_columns else 1e-14))
+        if not self.by_columns:
+            return self.factor(np.maximum(theta, 1e-14))
+        # An equality weighs 1/θ from the first step on, and must leave the penalties some digits.
+        weakest = self._form.penalty[: self._form.penalised].min(initial=1.0)
+        of_equalities = _REGULARISATION / max(weakest, _WEAKEST_PENALTY)
+        return self.factor(np.maximum(theta, np.where(theta > 0, _REGULARISATION, of_equalities)))
 
     def _by_columns(self, theta: Floats) -> SaddleSolver:
         design, penalty = self._form.design, self._form.penalty
@@ -131,18 +138,25 @@ class SaddleSystem:
         return solve
 
     def _by_rows(self, theta: Floats) -> SaddleSolver:
-        form, count = self._form, self._form.penalised
-        solve_free = dense_saddle_solver(self.hessian, theta, dense(form.equality_columns))
-        if not count:
-            return solve_free
-        design, penalty = form.penalised_design, form.penalty[:count]
+        form = self._form
+        side, penalty = dense(form.equality_columns), form.penalty[: form.penalised]
+        return _without_weights(self.hessian, theta, side, form.penalised_design, penalty)
 
-        def solve(a: Floats, b: Floats) -> tuple[Floats, Floats]:
-            step, dx = solve_free(a + design.times(b[:count] / penalty), b[count:])
-            weights = (design.transposed_times(step) - b[:count]) / penalty
-            return step, np.concatenate([weights, dx])
 
-        return solve
+def _without_weights(
+    hessian: Floats, theta: Floats, side: Floats, design: Design, penalty: Floats
+) -> SaddleSolver:
+    """Factor by rows. ``hessian`` holds the penalised ``design``, and ``side`` is the rest."""
+    solve_free, count = dense_saddle_solver(hessian, theta, side), len(penalty)
+    if not count:
+        return solve_free
+
+    def solve(a: Floats, b: Floats) -> tuple[Floats, Floats]:
+        step, dx = solve_free(a + design.times(b[:count] / penalty), b[count:])
+        weights = (design.transposed_times(step) - b[:count]) / penalty
+        return step, np.concatenate([weights, dx])
+
+    return solve
 
 
 def _estimates(form: RowForm) -> Iterator[tuple[Route, float]]:
@@ -153,14 +167,16 @@ def _estimates(form: RowForm) -> Iterator[tuple[Route, float]]:
     else:
         yield Route.BY_COLUMNS, (seconds := _normal_seconds(width, rows, entries))
     overhead = _ELIMINATION_CALLS + _ELIMINATION_ENTRY * entries
-    if form.kernels or seconds < overhead:
+    if form.kernels or seconds < _SINGLETON_CALLS:
         return
     counts = form.design.row_counts
     others = rows - int(np.count_nonzero(counts == 1))
     if others < min(rows, width):
         gram = _gram_seconds(others, width, int(counts[counts != 1].sum()))
         bare = max(form.equalities - (rows - others), 0)
-        yield Route.SINGLETONS, overhead + gram + _by_rows_seconds(others, bare)
+        yield Route.SINGLETONS, _SINGLETON_CALLS + gram + _by_rows_seconds(others, bare)
+    if seconds < overhead:
+        return
     if groups := form.equalities - len(form.groups.shared):
         yield Route.GROUPS, 2 * (overhead + _normal_seconds(width - groups, rows, entries))
     if not form.design.is_dense and _SPARSE_ENTRY * entries < seconds:
@@ -200,29 +216,30 @@ class _Singletons:
     """
 
     def __init__(self, form: RowForm) -> None:
-        matrix, alone = sp.csr_array(form.design.matrix), form.design.row_counts == 1
-        self._form, self._alone, self._single = form, alone, matrix[alone]
-        self._single.eliminate_zeros()
-        held = (form.penalty > 0) | (
-            np.bincount(self._single.indices, minlength=len(form.cost)) > 0
-        )
-        self._order = np.argsort(~held, kind="stable")
-        self._rest = Design.of(compacted(matrix[~alone][:, self._order]))
+        is_alone = form.design.row_counts == 1
+        self._alone, self._others = is_alone.nonzero()[0], (~is_alone).nonzero()[0]
+        single = sp.coo_array(form.design.rows(self._alone))
+        columns, entries = np.zeros(len(self._alone), np.intp), np.zeros(len(self._alone))
+        columns[single.row], entries[single.row] = single.col, single.data
+        self._single, self._penalty = Picks(entries, columns, form.design.width), form.penalty
+        is_held = (form.penalty > 0) | (self._single.transposed_times(entries) > 0)
+        self._held, self._order = is_held.nonzero()[0], np.argsort(~is_held, kind="stable")
+        rest = form.design.rows(self._others)
+        self._rest, self._side = Design.of(compacted(rest[:, is_held])), dense(rest[:, ~is_held])
+        self._transposed = Design.of(compacted(compressed_rows(self._rest.matrix.T)))
 
     def factor(self, theta: Floats) -> SaddleSolver:
-        alone, single, order = self._alone, self._single, self._order
+        alone, others, single, order = self._alone, self._others, self._single, self._order
         give = 1 / theta[alone]
-        penalty = self._form.penalty + np.bincount(
-            single.indices, give * single.data**2, len(order)
-        )
-        zeros = np.zeros(self._rest.height)
-        rest = RowForm(zeros, zeros, zeros, zeros, self._rest, penalty[order], 0 * penalty)
-        solve_rest = SaddleSystem(rest, Route.BY_ROWS).factor(theta[~alone])
+        penalty = (self._penalty + single.transposed_times(give * single.scale))[self._held]
+        hessian = self._transposed.gram(1 / penalty)
+        solve_rest = _without_weights(hessian, theta[others], self._side, self._rest, penalty)
 
         def solve(a: Floats, b: Floats) -> tuple[Floats, Floats]:
             step, dx = np.empty(len(a)), np.empty(len(b))
-            step[~alone], dx[order] = solve_rest(a[~alone], (b - (give * a[alone]) @ single)[order])
-            step[alone] = give * (a[alone] - single @ dx)
+            b = b - single.transposed_times(give * a[alone])
+            step[others], dx[order] = solve_rest(a[others], b[order])
+            step[alone] = give * (a[alone] - single.times(dx))
             return step, dx
 
         return solve

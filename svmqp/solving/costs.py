@@ -98,6 +98,8 @@ TIMED_WORK = 1e6
 
 BAND_ROWS, BAND_ROWS_PER_UNKNOWN = 256, 3
 BAND_KEPT_ROWS, BAND_IDLE_ROUNDS, LARGEST_BAND = 8, 2, 80_000
+BAND_GROWTH = 4
+"""A round brings at most this many rows for each that the band had."""
 KINKS_PER_UNKNOWN = 1.5
 """The search may always end at this many: fewer cost more Newton steps than they save."""
 SUMMARISED_ROWS_PER_UNKNOWN = 2
@@ -114,7 +116,7 @@ STUCK_KINKS, STUCK_BAND = 0.8, 3
 """If narrowing keeps this share of the rows, as with repeats, the band may be this much wider."""
 UNBOUNDED_SPAN = 100.0
 """The range of slopes that a constraint is smoothed over, in typical multipliers."""
-CONSTRAINT_SPAN = 100.0
+CONSTRAINT_SPAN = 800.0
 """Or the constraints share this multiple of all the losses' ranges, if that is more."""
 NEWTON_STEPS, LONGEST_STEP, SHORT_STEP, FULL_STEP = 40, 1e3, 0.3, 0.8
 LEAST_DAMPING, MOST_DAMPING, DAMPING_FACTOR = 1e-5, 0.1, 10.0

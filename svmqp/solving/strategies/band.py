@@ -47,12 +47,14 @@ class Band(Rounds):
         chosen, summarised = self._choose(step)
         band = _BandProblem(self.form, self.units, point, residual, chosen.nonzero()[0], summarised)
         judge, alpha = Judge.of(band.form, band.units, self.budget), point.alpha[chosen]
+        # Zeros are judged against multipliers that are known, since a repair of none can be long.
+        zeros = Point(np.pad(alpha, (0, band.form.size - len(alpha))), np.zeros(len(point.x)))
         request = Request(
             self.job.plan.formulation,
             costs.PART_TOL * self.tol,
             Role.PART,
             multiplier=self.units.multiplier_at(alpha) if alpha.any() else None,
-            baseline=min(judge(band.form.origin()).error, 1.0),
+            baseline=min(judge(zeros).error, 1.0),
         )
         if (reply := ask_backend(judge, self.job.runner, request)) is None or reply.judged is None:
             return None
@@ -75,9 +77,15 @@ class Band(Rounds):
         # Keeping old rows rules out cycles.
         kept = (violations.free | self._chosen) & ~is_summarised
         usual = max(new_rows, costs.BAND_ROWS_PER_UNKNOWN * len(step.cost))
-        most_kept = min(costs.BAND_KEPT_ROWS * usual, costs.LARGEST_BAND - new_rows)
+        most_kept = costs.LARGEST_BAND - new_rows
+        if not self._chosen.any():  # Many tied rows can usually stay where the search left them.
+            most_kept = min(costs.BAND_KEPT_ROWS * usual, most_kept)
         if is_summarised.any():  # A few rows that are near their bound complete the summary.
             new_rows = math.ceil(new_rows * max(np.mean(step.curvature == 0), costs.CURVED_BAND))
+        if self.is_near:  # The last answer shows which rows were missing.
+            wanted = costs.NEAR_PER_VIOLATOR * violations.count(~kept & ~is_summarised)
+            most = min(costs.BAND_GROWTH * self._chosen.sum(), most_kept - np.count_nonzero(kept))
+            new_rows = max(new_rows, min(wanted, int(most)))
         if np.count_nonzero(kept) > most_kept:
             kept = violations.worst(most_kept, kept)
         self._chosen = kept | violations.worst(new_rows, ~kept)

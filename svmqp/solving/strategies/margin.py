@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmqp.numerics.arrays import Floats, Indices, Mask, dot
+from svmqp.numerics.arrays import Floats, Indices, Mask, dot, row_squares, scale_columns
 from svmqp.numerics.factors import cholesky_solver
 from svmqp.rows.design import Design
 from svmqp.rows.features import FeatureDesign
@@ -84,11 +84,8 @@ class _Smoothed:
             is_boxed = (span > 0) & (span < np.inf)
             self._centre = form.least_slopes() + np.where(is_boxed, 0.5 * span, 0.0)
             span[~is_boxed] = min(units.slope, costs.UNBOUNDED_SPAN * units.multiplier)
-            if form.hard is not None and units.rows is not None:
-                # A few constraints may have to hold out against all the losses together.
-                stiffness = costs.CONSTRAINT_SPAN * span[~form.hard].sum() / form.hard.sum()
-                scaled = stiffness * (units.residual / units.rows[form.hard]) ** 2
-                span[form.hard] = np.maximum(span[form.hard], scaled)
+            if form.hard is not None:
+                span[form.hard] = np.maximum(span[form.hard], _constraint_spans(form, units, span))
         self._theta_per_width = units.residual / span
         if form.curved:
             self._theta_per_width[form.curvature > 0] = 0.0
@@ -243,6 +240,15 @@ class _Smoothed:
         self._residual_at_rest = self._residual = self._residual[keep]
         self._trust_radius, self._hessian = min(self._trust_radius, reach), None
         return alpha[keep]
+
+
+def _constraint_spans(form: RowForm, units: Units, span: Floats) -> Floats:
+    """Slopes with which the constraints can hold out against all the losses that they move."""
+    assert form.hard is not None
+    rows = form.design.rows(form.hard.nonzero()[0])
+    lengths, moved = row_squares(rows), row_squares(scale_columns(rows, np.sqrt(units.columns)))
+    share = costs.CONSTRAINT_SPAN * span[~form.hard].sum() / len(lengths)
+    return np.asarray(share * moved / np.where(lengths > 0, lengths, 1.0) ** 2)
 
 
 def _root_mean_square(values: Floats) -> float:
