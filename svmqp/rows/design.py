@@ -142,6 +142,8 @@ class Design:
         """Some of the rows, formed."""
         if not self.groups:
             return np.zeros((self.height if rows is None else len(rows), 0))
+        if rows is not None and "matrix" in vars(self):
+            return take_rows(self.matrix, rows)
         return join([group.matrix(rows) for group in self.groups], axis=1)
 
     def write_transposed(self, out: Floats) -> None:

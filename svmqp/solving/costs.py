@@ -160,7 +160,9 @@ UNLIKE_SHARE = 0.1
 
 # Row and column generation: python -m benchmarks generation
 
-FIRST_COLUMNS, GENERATION_IDLE_ROUNDS = 100, 4
+FIRST_COLUMNS, COLUMNS_PER_ENTRY = 100, 2.5
+"""The least new unknowns of a round; and more for each entry of a column, as dense ones are alike."""
+GENERATION_IDLE_ROUNDS = 4
 GENERATION_STEP = 0.03
 """A round leaves this share of the gap, or of the share that its working set lacked."""
 NEARLY_COMPLETE = 0.1
@@ -349,7 +351,7 @@ def factored_band_seconds(shape: Shape, points: int, new_rows: int, backend: Est
 def generation_rows(shape: Shape) -> int:
     """The least number of unknowns or rows that a round of generation adds."""
     if shape.kinked or not shape.groups:
-        return FIRST_COLUMNS
+        return FIRST_COLUMNS + int(COLUMNS_PER_ENTRY * shape.entries / shape.unknowns)
     return BAND_ROWS_PER_UNKNOWN * min(shape.unknowns - shape.groups, shape.groups)
 
 

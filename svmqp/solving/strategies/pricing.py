@@ -47,9 +47,10 @@ class ColumnPricing:
             outside = np.maximum(separable.low - gradient, gradient - separable.high)[waiting]
             violators = int(np.count_nonzero(outside > EXACT * np.abs(gradient[waiting])))
             support = int(np.count_nonzero(columns & self.optional))
-            count = max(
-                count, min(costs.NEW_PER_NONZERO * support, costs.NEAR_PER_VIOLATOR * violators)
-            )
+            # With about as many unknowns as rows, more of them cost less than another round.
+            spare = support * support // max(form.size - len(separable.rows), support, 1)
+            wanted = max(costs.NEAR_PER_VIOLATOR * violators, spare)
+            count = max(count, min(costs.NEW_PER_NONZERO * support, wanted))
             columns[waiting[_largest(outside / self._sizes[waiting], count)]] = True
             missing = violators / max(support + violators, 1)
         return WorkingSet(np.ones(form.size, bool), columns, np.zeros(form.size), missing)
