@@ -20,7 +20,7 @@ class Extrapolation:
         alpha: Floats,
     ) -> None:
         self._rows, self._slots = hessian[0].reshape(-1, len(alpha)), hessian[1]
-        self._limits = bounds, label.clip(0), 1.0 * (label < equalities)
+        self._limits = bounds, label.clip(0), (label < equalities).astype(np.float64)
         self._alpha, self._gradient = alpha, gradient
         self._before, self._count, self._gain = (alpha.copy(), gradient.copy()), 0, 0.0
         self._moves, self._products = np.zeros((2, MEMORY, len(alpha)))

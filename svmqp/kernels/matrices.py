@@ -128,6 +128,10 @@ class KernelMatrix:
             product += (own[rows].T * self._ridge[rows]).T
         return product
 
+    def distinct(self, points: Indices) -> int:
+        """How many rows of kernel values some different points take."""
+        return len(points)
+
     def span(self, points: Indices) -> Matrix:
         """Columns that span the values which functions of this kernel can take at the points."""
         if not self._is_trusted:

@@ -188,7 +188,7 @@ def _times_by_symmetry(
     if len(both):
         product[both] = tiles.square_times(both, weights[both])
         product[both] += tiles.times(both, across, weights[across])
-    return product[rows]
+    return np.asarray(product[rows])
 
 
 def _stored_for_loops(points: Matrix, exact: bool) -> Matrix:

@@ -118,7 +118,7 @@ def _row_hashes(matrix: Matrix) -> Indices:
         parts = [_mixed(some) @ multipliers for some in _in_cache(matrix, matrix)]
         return np.concatenate([np.zeros(0, np.int64), *parts])
     totals = np.append(0, _mixed(matrix.data) * _multipliers(matrix.indices)).cumsum()
-    return np.diff(totals[matrix.indptr])
+    return np.asarray(np.diff(totals[matrix.indptr]))
 
 
 def _multipliers(columns: Indices) -> Indices:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from svmqp.numerics.arrays import Indices
 from svmqp.numerics.points import only_features, used_features
 from svmqp.presolve.chain import Step
 from svmqp.rows.design import Design
@@ -11,7 +12,21 @@ from svmqp.rows.form import Point, RowForm
 from svmqp.rows.units import Units
 
 
-class DropEmptyColumns(Step):
+class KeepUnknowns(Step):
+    """A step that keeps the unknowns ``_kept``, and holds the others at zero."""
+
+    _kept: Indices
+
+    def apply(self, point: Point) -> Point:
+        return Point(point.alpha, point.x[self._kept])
+
+    def undo(self, point: Point) -> Point:
+        x = np.zeros(len(self.source.cost))
+        x[self._kept] = point.x
+        return Point(point.alpha, x)
+
+
+class DropEmptyColumns(KeepUnknowns):
     """Such a weight is zero, since only its penalty sees it."""
 
     name = "drop empty columns"
@@ -29,14 +44,6 @@ class DropEmptyColumns(Step):
             design = Design([narrow, *others], form.size)
             penalty, cost = form.penalty[kept], form.cost[kept]
             self.form = replace(form, design=design, penalty=penalty, cost=cost)
-
-    def apply(self, point: Point) -> Point:
-        return Point(point.alpha, point.x[self._kept])
-
-    def undo(self, point: Point) -> Point:
-        x = np.zeros(len(self.source.cost))
-        x[self._kept] = point.x
-        return Point(point.alpha, x)
 
     def source_units(self, units: Units) -> Units:
         """The units of ``form`` as those of ``source``."""

@@ -7,12 +7,13 @@ import numpy as np
 from svmqp.numerics.arrays import Floats, Indices, compacted
 from svmqp.numerics.maps import LinearMap, Picks
 from svmqp.presolve.chain import Step
+from svmqp.presolve.columns import KeepUnknowns
 from svmqp.rows.design import Columns, Design
 from svmqp.rows.form import Point, RowForm
 from svmqp.rows.units import Units
 
 
-class PenaliseEqualities(Step):
+class PenaliseEqualities(KeepUnknowns):
     """The unknowns of some equalities get a proximal term, and the others are dropped.
 
     That turns those equalities into penalties, so solving and moving on is a step of the method
@@ -31,14 +32,6 @@ class PenaliseEqualities(Step):
             penalty=np.concatenate([form.penalty[: form.penalised], weights]),
             cost=form.cost[self._kept],
         )
-
-    def apply(self, point: Point) -> Point:
-        return Point(point.alpha, point.x[self._kept])
-
-    def undo(self, point: Point) -> Point:
-        x = np.zeros(len(self.source.cost))
-        x[self._kept] = point.x
-        return Point(point.alpha, x)
 
     def units(self, units: Units) -> Units:
         return replace(units, columns=units.columns[self._kept])

@@ -47,6 +47,11 @@ class KernelBlock:
             self.matrix.times(onto.points, self.points[used], coefficients[used], single=single)
         )
 
+    def work(self, alpha: Floats) -> int:
+        """How many kernel values ``times(alpha)`` goes through. Outputs share theirs."""
+        support = self.points[self.coefficients(alpha).nonzero()[0]]
+        return self.matrix.distinct(self.points) * self.matrix.distinct(support)
+
     def gram(self) -> Floats:
         """``Q``, formed."""
         if isinstance(self.rows, Picks):

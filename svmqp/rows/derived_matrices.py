@@ -165,6 +165,9 @@ class ForOutputs(_Derived):
         values *= (rows % self.outputs)[:, None] == columns % self.outputs
         return values
 
+    def distinct(self, points: Indices) -> int:
+        return len(self._split(points)[0])
+
     def gram_rows(self, points: Indices) -> GramRows:
         distinct, place, output = self._split(points)
         rows = self.base.gram_rows(distinct)

@@ -137,7 +137,7 @@ class RowForm:
 
     def kernel_work(self, alpha: Floats) -> int:
         """How many kernel values ``kernel_values(alpha)`` goes through."""
-        return sum(len(b.points) * len(b.coefficients(alpha).nonzero()[0]) for b in self.kernels)
+        return sum(block.work(alpha) for block in self.kernels)
 
     def weights_for(self, alpha: Floats) -> Floats:
         """The penalised unknowns that ``alpha`` stands for."""

@@ -109,7 +109,7 @@ class _FormAttempts(Attempts[Reply]):
         # On linear data, a backend that finds exact bounds gains digits faster than polishing.
         beats_retry = bool(self._judge.form.kernels) or is_last
         is_wanted = not answer.on_bounds or (beats_retry and judged.error > request.tol)
-        is_wanted |= request.role == Role.WHOLE and len(point.alpha) <= costs.ALWAYS_POLISHED
+        is_wanted |= request.role == Role.WHOLE and self._judge.polishes_cheaply
         may_polish = request.polish and runner.options.polish
         if is_near and is_wanted and may_polish and not runner.budget.out_of_time():
             judged = self._judge.polish(judged, request.tol)

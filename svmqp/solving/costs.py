@@ -161,7 +161,7 @@ UNLIKE_SHARE = 0.1
 # Row and column generation: python -m benchmarks generation
 
 FIRST_COLUMNS, COLUMNS_PER_ENTRY = 100, 2.5
-"""The least new unknowns of a round; and more for each entry of a column, as dense ones are alike."""
+"""A round's least new unknowns; and more for each entry of a column, as dense ones are alike."""
 GENERATION_IDLE_ROUNDS = 4
 GENERATION_STEP = 0.03
 """A round leaves this share of the gap, or of the share that its working set lacked."""
@@ -300,7 +300,7 @@ def band_seconds(shape: Shape, new_rows: int, backend: Estimate) -> float:
 
 _PROBE_SHARE, _PROBED_POINTS = 0.02, (1000, 2000)
 """The share of a solve's time that measuring a kernel's rank may take; the samples worth trying."""
-_SQUARED_PASSES, _PASSES_PER_STIFFNESS, _SQUARED_UPDATE = 3.0, 2.0, 2e-9
+_SQUARED_ROW, _SQUARED_OPERATION, _STIFF = 4e-5, 6e-11, 50.0
 _MOST_COMBINED = 3.0
 """Rows over more values than this are no slower to converge."""
 _FACTOR_CALLS, _FACTORED_STEPS, _FACTORED_ROW = 3e-3, 50, 5e-7
@@ -312,16 +312,14 @@ def probed_points(seconds: float) -> int:
     return min(affordable, _PROBED_POINTS[1]) if affordable >= _PROBED_POINTS[0] else 0
 
 
-def squared_rows_seconds(count: int, rows: int, stiffness: float, points: float) -> float:
+def squared_rows_seconds(count: int, stiffness: float, values: float, column_cost: float) -> float:
     """Squared rows are all free, so each is visited again and again, the more the heavier it is.
 
-    ``stiffness`` is a row's diagonal entry of the kernels' Hessian, over its curvature, and
-    ``points`` is how many values it combines.
+    ``stiffness`` is a row's diagonal entry of the kernels' Hessian, over its curvature. A row
+    combines so many ``values``, each of whose kernel columns takes ``column_cost`` multiplications.
     """
-    passes = (_SQUARED_PASSES + _PASSES_PER_STIFFNESS * stiffness) * min(
-        points, _MOST_COMBINED
-    ) ** 2
-    return passes * count * rows * _SQUARED_UPDATE
+    visits = (1 + stiffness / _STIFF) ** 0.5 * min(values, _MOST_COMBINED)
+    return float(visits * count * (_SQUARED_ROW + _SQUARED_OPERATION * column_cost))
 
 
 def cholesky_seconds(points: int, rank: int, kernel_cost: float) -> float:

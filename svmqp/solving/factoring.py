@@ -48,7 +48,8 @@ def squared_rows_seconds(form: RowForm) -> float:
     diagonal = np.sum([np.square(block.row_lengths()) for block in blocks], axis=0)
     points = sum(block.rows.sparse().nnz for block in blocks) / len(some)
     stiffness = float(np.mean(diagonal / form.curvature[some]))
-    return costs.squared_rows_seconds(len(rows), form.size, stiffness, points)
+    column = max(len(block.points) * block.matrix.cost for block in form.kernels)
+    return costs.squared_rows_seconds(len(rows), stiffness, points, column)
 
 
 def elimination(form: RowForm, shape: Shape, tol: float, rival: float) -> Factoring | None:

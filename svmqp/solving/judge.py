@@ -113,6 +113,11 @@ class Judge:
         is_proved = certificate.bound >= zero - noise and certificate.objective > zero + noise
         return is_proved and not form.kernels and not form.target.any()
 
+    @property
+    def polishes_cheaply(self) -> bool:
+        """Whether the digits beyond ``tol`` cost so little that they are always wanted."""
+        return self.form.size <= costs.ALWAYS_POLISHED
+
     def polish(self, judged: Judged, tol: float) -> Judged:
         """A point whose multipliers lie exactly on their bounds, unless it is judged worse."""
         with self._budget.stage(Stage.POLISH):

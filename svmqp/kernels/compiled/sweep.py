@@ -163,7 +163,7 @@ class _Sweep:
                         product.store(output, product.load(output, 1) + total.astype(np.float64))
 
     def _tile(self, first: Int, count: Int, column: Int, lines: Array, out: Int) -> None:
-        code, job, rows = self._code, self._job, Array(self._job.rows, np.intp) + first
+        code, rows = self._code, Array(self._job.rows, np.intp) + first
         for recipe, operands, tile in zip(self._recipes, self._operands, self._tiles, strict=True):
             together = 0 if recipe.is_sparse else count // _ROWS_AT_ONCE * _ROWS_AT_ONCE
             if not recipe.is_sparse:

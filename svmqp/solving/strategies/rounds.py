@@ -118,7 +118,7 @@ class Rounds(ABC):
         """Multipliers are on their bounds already, so polishing only adds digits."""
         if best is not None and self.is_near and best.error <= costs.NEAR:
             is_stuck = best.error > self.tol and not (self.is_hopeless or self.budget.exhausted())
-            is_wanted = is_stuck or self.form.size <= costs.ALWAYS_POLISHED
+            is_wanted = is_stuck or self.job.judge.polishes_cheaply
             if is_wanted and self.job.runner.options.polish and not self.budget.out_of_time():
                 self._record(best := self.job.judge.polish(best, self.tol))
         if (best is None or best.error > self.tol) and not self.budget.exhausted():
