@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from svmqp.errors import InfeasibleError, UnboundedError
 from svmqp.numerics.arrays import join, typical
 from svmqp.proof.farkas import LinearSystem
+from svmqp.proof.intercepts import slack_rows, slack_variables
 from svmqp.proof.multipliers import make_feasible
 from svmqp.rows.form import RowForm
 from svmqp.rows.units import Units
@@ -21,7 +22,12 @@ def require_feasible(form: RowForm, seconds: float = math.inf) -> None:
     if form.hard is None or seconds <= 0:
         return
     deadline = time.perf_counter() + seconds
-    part = form.take(form.hard.nonzero()[0])
+    # A slack variable can make up for anything.
+    if not len(
+        held := np.setdiff1d(form.hard.nonzero()[0], slack_rows(form, slack_variables(form)))
+    ):
+        return
+    part = form.take(held)
     spans = [block.rows.compose(block.matrix.span(block.points)) for block in part.kernels]
     rows = join([*spans, part.design.matrix], axis=1)
     upper = np.where(part.lower > -np.inf, np.inf, part.target)

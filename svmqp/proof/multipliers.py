@@ -123,14 +123,16 @@ def _absorbed(form: RowForm, alpha: Floats, size: float, deadline: float) -> Flo
     if np.count_nonzero(is_bare) == form.equalities:
         return None
     if is_bare.any():
-        alpha, _ = make_feasible(_over(form, is_bare, form.cost), alpha, size, seconds)
+        alpha, _ = make_feasible(with_equalities(form, is_bare, form.cost), alpha, size, seconds)
     terms = np.append(np.ones(form.penalised), balance_terms(form, alpha, size))
     gradient = separable.gradient(form, alpha)
     factor, overshoot = _shrinkage(form, separable, gradient, is_equality & ~is_bare, terms)
     if 1 - factor > _COSTLY_SHRINKAGE * overshoot:
         depth = np.minimum(gradient - separable.low, separable.high - gradient)
         is_tight = is_equality & (depth <= _TIGHT * overshoot * terms)
-        part = _over(form, is_tight, form.cost - gradient.clip(separable.low, separable.high))
+        part = with_equalities(
+            form, is_tight, form.cost - gradient.clip(separable.low, separable.high)
+        )
         part.lower[separable.rows] = part.upper[separable.rows] = 0.0
         for _ in range(2):
             alpha = alpha.clip(part.lower, part.upper)
@@ -142,7 +144,7 @@ def _absorbed(form: RowForm, alpha: Floats, size: float, deadline: float) -> Flo
     return separable.completed(form, factor * alpha, form.cost + factor * (gradient - form.cost))
 
 
-def _over(form: RowForm, columns: Mask, cost: Floats) -> RowForm:
+def with_equalities(form: RowForm, columns: Mask, cost: Floats) -> RowForm:
     """A problem whose dual has only some of the equalities, with new sides."""
     design, ones = form.design.take_columns(columns), np.ones(form.size)
     bounds = form.lower.copy(), form.upper.copy()

@@ -13,7 +13,7 @@ from svmqp.numerics.arrays import Indices
 from svmqp.presolve.chain import Presolved
 from svmqp.proof.diagnosis import require_feasible
 from svmqp.proof.resolution import is_lost_in_rounding, margin_vanishes
-from svmqp.rows.form import Point
+from svmqp.rows.form import Point, RowForm
 from svmqp.solving import costs
 from svmqp.solving.attempts import Request, Role, ask_backend
 from svmqp.solving.judge import Judge, Judged
@@ -44,6 +44,9 @@ class Decomposition(Rounds):
 
     def first_point(self) -> Point:
         return self.job.start or self._equalities.cold_start()
+
+    def balanced_form(self) -> RowForm:
+        return self._equalities.at_start()
 
     def advance(self, point: Point, judged: Judged | None) -> Judged | None:
         descent = Descent(self.form, self.units, self._equalities, point, judged)

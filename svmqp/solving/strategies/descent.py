@@ -142,7 +142,7 @@ class Descent:
         if extrapolate and bound_at_origin(self.step) > bound:
             self._extrapolate(taken)
         self._settle()
-        self._equalities.note(self.step, self.estimate.gap)
+        self._equalities.note(self.step, self._own_gap)
         return change
 
     def _with_values(self, change: Floats, magnified: float = 1.0) -> Move:
@@ -191,9 +191,13 @@ class Descent:
         self._level_pivots()
         step = self.step if self._pivots is None else self._pivots.with_least_slacks(self.step)
         estimate = running_certificate(step, self.units, self._size)
-        violation = max(estimate.violation, self._equalities.imbalance(step))
-        bound = estimate.bound - _SURELY * self._bound_noise
-        self.estimate = replace(estimate, bound=bound, violation=violation)
+        self._own_gap = estimate.gap
+        if shift := self._equalities.shift(step):  # A certificate will first balance them.
+            shifted = step.changed(target=step.target + shift * np.sign(step.target))
+            broken = self._equalities.can_be_broken * shift / self.units.residual
+            gap = running_certificate(shifted, self.units, self._size).gap
+            estimate = replace(estimate, gap=gap, violation=max(estimate.violation, broken))
+        self.estimate = replace(estimate, bound=estimate.bound - _SURELY * self._bound_noise)
 
     def _level_pivots(self) -> None:
         if self._pivots is not None:

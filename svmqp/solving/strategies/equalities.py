@@ -15,8 +15,8 @@ import scipy.sparse as sp
 from svmqp.numerics.arrays import Floats, Indices
 from svmqp.presolve.chain import Presolved
 from svmqp.presolve.equalities import EliminatePivots, PenaliseEqualities
-from svmqp.proof.intercepts import slack_variables
-from svmqp.proof.multipliers import imbalance
+from svmqp.proof.intercepts import slack_rows, slack_variables
+from svmqp.proof.multipliers import imbalance, with_equalities
 from svmqp.rows.design import NARROW
 from svmqp.rows.form import Point, RowForm
 from svmqp.rows.groups import greatest_in_groups
@@ -29,6 +29,7 @@ class Equalities:
 
     Attributes:
         are_kept: Whether working sets keep them all by themselves.
+        can_be_broken: Whether there are constraints that no slack variable can make good.
     """
 
     def __init__(self, form: RowForm, units: Units) -> None:
@@ -37,14 +38,15 @@ class Equalities:
         self._slacks = np.zeros(form.equalities, bool) if self.are_kept else slack_variables(form)
         self._has_slacks = bool(self._slacks.any())
         self._relaxed = np.zeros(0, np.intp) if self.are_kept else (~self._slacks).nonzero()[0]
-        if self._has_slacks:
-            self._is_tied = self._slacks[groups.label] & (groups.coefficient != 0)
+        self._is_tied = np.zeros(form.size, bool)
+        self._is_tied[slack_rows(form, self._slacks)] = True
+        self.can_be_broken = form.hard is not None and bool((form.hard & ~self._is_tied).any())
         self._entries = np.zeros(0)
         if len(self._relaxed):
             self._entries = _usual_entries(form.equality_columns[:, self._relaxed])
         # How far a unit of imbalance moves the residuals of an equality's rows.
         self._response = costs.IMBALANCE_RESPONSE * units.residual / units.multiplier
-        self._residual, self._stiffness, self._excess = units.residual, 1.0, np.inf
+        self._residual, self._stiffness, self._shift = units.residual, 1.0, np.inf
 
     def cold_start(self) -> Point:
         """The origin, with each slack variable's price on the row that moves functions least.
@@ -66,9 +68,19 @@ class Equalities:
         if (missing := imbalance(form, alpha.clip(form.lower, form.upper))[self._relaxed]).any():
             from scipy.sparse.linalg import lsqr
 
-            rows = form.hard.nonzero()[0][:: costs.PRICED_STRIDE]
-            alpha[rows] += lsqr(form.equality_columns[rows][:, self._relaxed].T, missing)[0]
+            if len(rows := (form.hard & ~self._is_tied).nonzero()[0][:: costs.PRICED_STRIDE]):
+                alpha[rows] += lsqr(form.equality_columns[rows][:, self._relaxed].T, missing)[0]
         return Point(alpha, x)
+
+    def at_start(self) -> RowForm:
+        """The problem whose equalities a start must satisfy.
+
+        Beside many slack variables, balancing the others would take a large linear program.
+        """
+        form = self._form
+        if not self._has_slacks:
+            return form
+        return with_equalities(form, np.pad(self._slacks, (form.penalised, 0)), form.cost)
 
     def pivots(self, step: RowForm, active: Indices) -> "Pivots | None":
         """Those of the active rows; None if no row has a slack variable."""
@@ -106,20 +118,17 @@ class Equalities:
         is_kept = self.are_kept or self._slacks[label[active]]
         return label[active], coefficient[active] * is_kept
 
-    def imbalance(self, step: RowForm) -> float:
-        """How far the penalised equalities are from holding, in residuals that they will move."""
+    def shift(self, step: RowForm) -> float:
+        """About how far the residuals would move, if the penalised equalities were balanced."""
         excess = np.abs(step.cost[step.penalised + self._relaxed]) / self._entries
-        return float(excess.max(initial=0.0) * self._stiffness * self._response / self._residual)
+        return float(excess.max(initial=0.0) * self._response)
 
     def note(self, step: RowForm, gap: float) -> None:
         """Stiffen the penalties if their imbalance falls slowly, and is all that is left."""
-        excess = self.imbalance(step)
-        is_slow = (
-            excess > costs.SLOW_IMBALANCE * self._excess and excess**2 > costs.LONE_IMBALANCE * gap
-        )
-        if is_slow and self._stiffness < costs.STIFFEST:
-            self._stiffness *= costs.STIFFENING
-        self._excess = self.imbalance(step)
+        before, self._shift = self._shift, self.shift(step) / self._residual
+        is_slow = self._shift > costs.SLOW_IMBALANCE * before
+        if is_slow and self._shift**2 > costs.LONE_IMBALANCE * gap:
+            self._stiffness = min(costs.STIFFENING * self._stiffness, costs.STIFFEST)
 
 
 class Pivots:

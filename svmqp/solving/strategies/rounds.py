@@ -6,7 +6,7 @@ import numpy as np
 
 from svmqp.proof.diagnosis import require_solvable
 from svmqp.proof.multipliers import make_feasible
-from svmqp.rows.form import Point
+from svmqp.rows.form import Point, RowForm
 from svmqp.solving import costs
 from svmqp.solving.budget import Stage
 from svmqp.solving.judge import Judged
@@ -84,6 +84,10 @@ class Rounds(ABC):
     def advance(self, point: Point, judged: Judged | None) -> Judged | None:
         """Go on from a point, with its judgement if it has one; None if the backend was no help."""
 
+    def balanced_form(self) -> RowForm:
+        """The problem whose equalities the first point is made to satisfy."""
+        return self.form
+
     def is_over(self) -> bool:
         """Whether a limit is reached, or nothing helps."""
         return self.is_hopeless or self.growth.has_given_up or self.budget.exhausted()
@@ -106,7 +110,7 @@ class Rounds(ABC):
             return Outcome(self._finished(best), start)
 
     def _feasible(self, point: Point) -> Point:
-        form, size = self.form, self.units.multiplier
+        form, size = self.balanced_form(), self.units.multiplier
         alpha, is_feasible = make_feasible(
             form, point.alpha, size, self.budget.time_left, keep_bounds=self.holds_bounds
         )
