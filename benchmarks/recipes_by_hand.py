@@ -9,6 +9,7 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import lapack
+from scipy.optimize import linprog
 from sklearn.metrics.pairwise import rbf_kernel
 
 from benchmarks import recipes
@@ -28,6 +29,14 @@ def optimum(recipe: str, X: Any, y: Any, solver: str) -> float:
         return float(problem.solve(solver.upper(), **options))
 
     return _MODELS[recipe](minimise, X, y)
+
+
+def l1_by_highs(X: Any, y: Any, method: str) -> float:
+    """The L1 recipe's optimum, from its linear program given to HiGHS without CVXPY."""
+    margins, (rows, features) = sp.diags_array(y) @ sp.csr_array(X), X.shape
+    matrix = sp.hstack([margins, -margins, y[:, None], -y[:, None], sp.eye_array(rows)], "csc")
+    costs = np.repeat([recipes.SPARSITY, 0.0, C], [2 * features, 2, rows])
+    return float(linprog(costs, -matrix, -np.ones(rows), method=method).fun)
 
 
 def _features(X: Any, gamma: float | None = None) -> Any:

@@ -41,6 +41,10 @@ SMO_FIRST_FORECAST = 1 / 16
 """The share of the affordable steps from which the rate of progress is measured."""
 SMO_PLAIN_STEPS = 1.0
 """Steps a row before the first extrapolation. Well-conditioned duals are solved by then."""
+SMO_MEMORY, SMO_RIDGE, SMO_LONGEST_STEP = 2, 1e-8, 100.0
+"""The runs that an extrapolation spans; its share of their curvature; its most of any one."""
+SMO_MAGNIFICATION = 1e7
+"""The runs are forgotten before a step could magnify their rounding errors this much."""
 
 # Stacks: python -m benchmarks selection
 

@@ -54,7 +54,8 @@ def smo(dual: Dual, start: Floats, settings: Settings) -> Answer:
     elif settings.start is not None:  # Near the optimum the gap can close long before that.
         goal = max(goal, costs.SMO_WARM_GOAL * violation)
     affordable, steps = costs.affordable_smo_steps(form.size), 0
-    forecast = _Forecast(affordable)
+    # Nothing takes over from a method that was asked for by name, so it goes on to the end.
+    forecast = _Forecast(np.inf if settings.options.get("method") else affordable)
     run, extrapolation = max(costs.SMO_RUN * form.size, costs.SMO_LEAST_RUN), None
     while True:
         if settings.partial and violation <= goal and steps < costs.SMO_LEAST_STEPS * form.size:
@@ -88,7 +89,7 @@ def _enough_progress(form: RowForm, start: Floats) -> float:
 class _Forecast:
     """Whether the violation falls too slowly to reach its goal within some number of steps."""
 
-    def __init__(self, most: int) -> None:
+    def __init__(self, most: float) -> None:
         self._most, self._due = most, costs.SMO_FIRST_FORECAST * most
         self._least = self._before = np.inf
 
@@ -134,8 +135,8 @@ class _PaddedDual:
     def extrapolation(self) -> Extrapolation:
         """Subspace steps from here on."""
         hessian, _, lower, upper, label = self._fixed
-        state = self._gradient, self._alpha
-        return Extrapolation(hessian, (lower, upper), label, self._form.equalities, *state)
+        state = self._gradient, self._alpha, self._levels
+        return Extrapolation(hessian, (lower, upper), label, *state)
 
     def iterate(self) -> Iterate:
         """The point in the problem's own units, exactly on the bounds that it has reached."""

@@ -37,7 +37,8 @@ _SOLVERS = {
     "multiple kernels": ("SCS", "Clarabel"),
 }
 """CVXPY's two quickest solvers, where those are not SCS and PIQP."""
-_WIDE = (("elastic net", "Clarabel", 10), ("L1", "HiGHS", 2))
+_WIDE = (("elastic net", ["Clarabel"], 10), ("L1", ["highs-ds", "highs-ipm"], 2))
+"""Those in lower case are HiGHS's methods, called directly."""
 
 _NOTE = (
     "The models are those of `benchmarks/recipes.py`. In brackets is svmqp's certified error, and "
@@ -76,9 +77,9 @@ def _against_cvxpy(bench: Bench, name: str, rows: int) -> Race:
 
 
 def _wide_races(bench: Bench) -> Iterator[Race]:
-    for name, solver, target in _WIDE:
+    for name, solvers, target in _WIDE:
         for source in ("leu", "cocoa_small_train"):
-            yield _race(bench, name, rows_of(source, bench.data, 2_000), [solver], target)
+            yield _race(bench, name, rows_of(source, bench.data, 2_000), solvers, target)
 
 
 def _race(bench: Bench, name: str, dataset: Dataset, solvers: Sequence[str], target: float) -> Race:
@@ -89,10 +90,7 @@ def _race(bench: Bench, name: str, dataset: Dataset, solvers: Sequence[str], tar
     if first.ours is None or not first.ours.finished:
         return first
     judge = partial(_error, optimum=first.ours.timing.answer.objective)
-    peers = [
-        Contender(f"CVXPY + {solver}", "cvxpy", partial(_cvxpy, name, dataset, solver))
-        for solver in solvers
-    ]
+    peers = [_peer(name, dataset, solver) for solver in solvers]
     cap = min(
         max(target * first.ours.timing.seconds, _LEAST_CAP),
         _LEAST_CAP if bench.data.quick else _MOST_CAP,
@@ -140,6 +138,17 @@ def _ours(
 
 def _outcome(solution: sq.Solution | None) -> _Outcome | None:
     return None if solution is None else _Outcome(solution.objective, solution.certificate.error)
+
+
+def _peer(name: str, dataset: Dataset, solver: str) -> Contender:
+    if solver.islower():
+        return Contender(solver, "scipy", partial(_highs, dataset, solver))
+    return Contender(f"CVXPY + {solver}", "cvxpy", partial(_cvxpy, name, dataset, solver))
+
+
+def _highs(dataset: Dataset, method: str) -> Run:
+    optimum = import_module("benchmarks.recipes_by_hand").l1_by_highs
+    return Run(partial(optimum, dataset.X, dataset.y, method), _Outcome)
 
 
 def _cvxpy(name: str, dataset: Dataset, solver: str) -> Run:

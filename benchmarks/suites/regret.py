@@ -13,7 +13,10 @@ from svmqp_backends.native.costs import Method
 import svmqp as sq
 from benchmarks.data import Shape
 from benchmarks.harness import Bench
+from benchmarks.recipes import RECIPES
 from benchmarks.tables import duration, markdown
+from svmqp.kernels.matrices import GramCache
+from svmqp.presolve.kernels import with_shared_kernels
 from svmqp.presolve.standard import presolve
 from svmqp.solving.options import Options
 from svmqp.solving.pipeline import run as solve
@@ -26,10 +29,11 @@ _LINEAR_SHAPES = [Shape(rows, 20) for rows in (300, 1500, 10_000, 100_000)]
 _LINEAR_SHAPES += [Shape(300, 3000), Shape(1500, 300), Shape(1500, 1500), Shape(10_000, 300)]
 _LINEAR_SHAPES += [Shape(2000, 500, 20), Shape(2000, 20_000, 50), Shape(20_000, 500, 20)]
 _LINEAR_SHAPES += [Shape(20_000, 5000, 40)]
+_RECIPE_ROWS = (500, 3000)
 _HOPELESS = 100  # A plan whose estimate is this many times the least is not tried.
 _NOTE = (
-    "The default backend on generated data. Every strategy, formulation and native method is "
-    "forced in turn, and stopped once it has taken as long as the chosen plan."
+    "The default backend on generated data and on the recipes. Every strategy, formulation and "
+    "native method is forced in turn, and stopped once it has taken as long as the chosen plan."
 )
 
 
@@ -61,10 +65,14 @@ def _grid(bench: Bench) -> Iterator[tuple[str, sq.Problem]]:
             for loss, C in product(("hinge", "squared_hinge"), (0.1, 10)):
                 if re.search(bench.only, case := f"{name}, {kernel}, {loss}, C = {C:g}"):
                     yield case, sq.classification(X, y, C, kernel=rbf, loss=loss)
+    for (name, recipe), rows in product(RECIPES.items(), () if bench.data.quick else _RECIPE_ROWS):
+        if re.search(bench.only, case := f"recipe: {name}, {rows:,} rows"):
+            yield case, recipe.problem(*recipe.data(bench.data, rows)[1:])
 
 
 def _alternatives(problem: sq.Problem, options: Options) -> Iterator[tuple[str, Plan, Options]]:
-    plans = list(candidate_plans(presolve(problem.lower().form).form, options))
+    form = presolve(with_shared_kernels(problem.lower().form, GramCache())).form
+    plans = list(candidate_plans(form, options))
     least = min(plan.estimate for plan in plans)
     for plan in (plan for plan in plans if plan.estimate < _HOPELESS * least):
         name = f"{plan.strategy}, {plan.formulation}"

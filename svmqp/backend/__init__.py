@@ -31,14 +31,12 @@ from svmqp.rows.form import Point, RowForm
 from svmqp.rows.outputs import OutputColumns
 from svmqp.rows.saddle import dense_saddle_solver
 from svmqp.rows.smoothing import Line, clipped, line_search
-from svmqp.rows.subspace import MEMORY, best_weights, cut_back
 from svmqp.solving.backend import Answer, Backend, Capabilities, Limits, Settings, Stop
 from svmqp.solving.costs import interior_point_seconds
 from svmqp.solving.shape import Shape
 
 __all__ = [
     "LEAST_OBJECTIVE",
-    "MEMORY",
     "NARROW",
     "QP",
     "Answer",
@@ -67,9 +65,7 @@ __all__ = [
     "StackLimits",
     "Stop",
     "as_choice",
-    "best_weights",
     "clipped",
-    "cut_back",
     "dense",
     "dense_saddle_solver",
     "dot",

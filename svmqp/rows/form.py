@@ -123,12 +123,11 @@ class RowForm:
         """The point where everything is zero."""
         return Point(np.zeros(self.size), np.zeros(len(self.penalty)))
 
-    def kernel_values(self, alpha: Floats, *, single: bool = False) -> Floats:
-        """``Σ AₖFₖ`` for the functions that ``alpha`` stands for, in float32 if ``single``."""
-        parts = (block.times(alpha, single=single) for block in self.kernels)
-        values = next(parts) if self.kernels else np.zeros(self.size)
-        for part in parts:
-            values += part
+    def kernel_values(self, alpha: Floats) -> Floats:
+        """``Σ AₖFₖ`` for the functions that ``alpha`` stands for."""
+        values = self.kernels[0].times(alpha) if self.kernels else np.zeros(self.size)
+        for block in self.kernels[1:]:
+            values += block.times(alpha)
         return values
 
     def kernel_terms(self, alpha: Floats) -> float:

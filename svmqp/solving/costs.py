@@ -60,8 +60,6 @@ SHRINK_EVERY, SHRINK_BELOW, SHRINK_FLOOR = 2, 0.8, 4
 """Rounds between shrinkings; the share of rows that makes one worth a copy; sets that remain."""
 STEP_LEAVES, SINGLE_NOISE = 0.2, 0.3
 """The share of the gradient that a step is expected to leave; the share of that for float32."""
-EXTRAPOLATED_NOISE = 30.0
-"""How much extrapolation is expected to magnify that error."""
 FAR_FROM_DONE, ENTERING_SHARE, MOST_ENTERING = 0.1, 1 / 3, 4
 """Above this gap, a set may bring this share of the violators, up to so many times its usual."""
 LOOK_AHEAD_EVERY = 4

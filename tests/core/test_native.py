@@ -177,3 +177,22 @@ def test_rows_on_single_weights_of_wide_data_equal_clarabels(backend):
     ):
         expected = solved(problem, backend="clarabel").objective
         assert solved(problem, backend=backend).objective == pytest.approx(expected, rel=2e-6)
+
+
+@pytest.mark.parametrize(
+    ("build", "peer"),
+    [
+        (lambda X, y: sq.classification(X, y, 100, kernel=RBF), svm.SVC(C=100)),
+        (lambda X, y: sq.classification(X, y, 300, kernel=RBF), svm.SVC(C=300)),
+        (lambda X, y: sq.nu_regression(X, y, 0.3, 30, kernel=RBF), svm.NuSVR(nu=0.3, C=30)),
+    ],
+)
+def test_extrapolation_spares_smo_most_steps_and_costs_no_digits(monkeypatch, build, peer):
+    X, y = labelled(1200)
+    route = {"backend": "native", "working_set": False, "options": {"method": "smo"}}
+    solution = solved(build(X, y), route, tol=1e-8, polish=False, retry=False)
+    peer.set_params(gamma=0.1, tol=1e-6).fit(X, y)
+    expected = getattr(peer, "decision_function", peer.predict)(X)
+    assert_allclose(solution.decision_function(X), expected, atol=1e-2)
+    monkeypatch.setattr("svmqp_backends.native.costs.SMO_PLAIN_STEPS", math.inf)
+    assert solution.iterations < 0.6 * solved(build(X, y), route, tol=1e-8).iterations

@@ -5,11 +5,17 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+from numba import njit
 from numpy.testing import assert_allclose
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.svm import SVC
 
 import svmqp as sq
+from benchmarks.recipes import graph_laplacian
+from svmqp.backend.compiled import hessian_row, hessian_rows
 from svmqp.kernels.matrices import GramCache
 from svmqp.presolve.kernels import with_shared_kernels
+from svmqp.proof.intercepts import slack_variables
 from tests.core.test_limits import crammer_singer
 from tests.core.test_native import RBF, labelled
 from tests.routes import Strategy, forced, solved
@@ -48,6 +54,19 @@ def scaled_slacks():
     return sq.Problem(sq.squared_norm(f) - slack.sum(), rules)
 
 
+def worst_of_four():
+    f = sq.Function(RBF)
+    tilt = 0.2 * (f(X)[::2].sum() - f(X)[1::2].sum())
+    return sq.Problem(sq.squared_norm(f) + sq.row_max((1 - Y * f(X)).reshape(-1, 4)) + tilt)
+
+
+def two_kernels_and_weights():
+    f, g, line = sq.Function(RBF), sq.Function(sq.RBF(1.0), "none"), sq.Function(intercept="none")
+    norms = sq.squared_norm(f) + 2 * sq.squared_norm(g) + 3 * sq.squared_norm(line)
+    loss = sq.squared_hinge(Y * (f(X) + g(X[:, :2]) + line(X)))
+    return sq.Problem(norms + loss, f(X[FEW] + 0.3) >= f(X[FEW]))
+
+
 LABELS = np.digitize(X[FEW, 0], [-0.7, 0, 0.7])
 MODELS = {
     "group means": group_means,
@@ -55,6 +74,8 @@ MODELS = {
     "quantiles": quantiles,
     "an intercept a task": an_intercept_a_task,
     "scaled slacks": scaled_slacks,
+    "worst of four": worst_of_four,
+    "two kernels and weights": two_kernels_and_weights,
     "Crammer-Singer": lambda: crammer_singer(X[FEW], LABELS, RBF)[0],
     "with intercepts": lambda: crammer_singer(X[FEW], LABELS, RBF, "free")[0],
 }
@@ -112,3 +133,57 @@ def test_a_price_on_a_shared_intercept_does_not_stall_working_sets():
     )
     rules = [y * f(X) >= 1 - slack(privileged), slack(privileged) >= 0]
     assert sq.solve(sq.Problem(objective, rules), working_set=True).status == "optimal"
+
+
+@pytest.mark.parametrize("stored", [False, True], ids=["computed", "stored"])
+@pytest.mark.parametrize("model", MODELS)
+def test_rows_that_are_computed_on_demand_are_those_of_the_products(monkeypatch, model, stored):
+    monkeypatch.setattr("svmqp.kernels.matrices.COMPILE_FROM", 0)
+    form = with_shared_kernels(MODELS[model]().lower().form, GramCache(1000 if stored else 1))
+    form = form.take(np.arange(form.size - 1, 0, -3))
+    hessian, diagonal = hessian_rows(form)
+    for i, unit in enumerate(np.eye(form.size)):
+        weights = form.weights_for(unit) - form.weights_for(0 * unit)
+        expected = form.kernel_values(unit) + form.penalised_design.times(weights)
+        expected += form.curvature * unit
+        assert_allclose(_row(hessian, diagonal, i), expected, atol=1e-12)
+        assert diagonal[i] == pytest.approx(expected[i], abs=1e-12)
+
+
+@njit
+def _row(hessian, diagonal, i):
+    start = hessian_row(hessian, diagonal, i)
+    return hessian[0][start : start + len(diagonal)]
+
+
+def test_a_linear_term_in_a_function_leaves_slack_variables_their_own_rows():
+    assert slack_variables(worst_of_four().lower().form).sum() == len(X) // 4
+
+
+def test_many_slack_variables_beside_an_intercept_need_no_linear_program(monkeypatch):
+    monkeypatch.setattr("svmqp.proof.multipliers.linear_program", None)
+    (x, y), f = labelled(8000), sq.Function(RBF)
+    problem = sq.Problem(sq.squared_norm(f) + sq.row_max((1 - y * f(x)).reshape(-1, 4)))
+    assert solved(problem).plan.strategy == Strategy.DECOMPOSITION
+
+
+def test_an_intercept_that_lowers_every_slack_variable_is_unbounded():
+    f = sq.Function(RBF)
+    problem = sq.Problem(sq.squared_norm(f) + sq.row_max((Y - f(X)).reshape(-1, 4)))
+    with pytest.raises(sq.UnboundedError):
+        forced(problem, Strategy.DECOMPOSITION, rows=60)
+
+
+def test_a_laplacian_svm_by_working_sets_equals_its_closed_form():
+    f, K, L = sq.Function(RBF), rbf_kernel(X, gamma=0.1), graph_laplacian(X)
+    objective = 0.5 * sq.squared_norm(f) + 0.5 * sq.quad_form(f(X), L) + sq.hinge(Y * f(X))
+    solution = forced(sq.Problem(objective), Strategy.DECOMPOSITION, rows=100, tol=1e-9)
+    deformed = np.linalg.solve(np.eye(len(X)) + K @ L, K)
+    expected = SVC(kernel="precomputed", tol=1e-8).fit(deformed, Y).decision_function(deformed)
+    assert solution.status == "optimal"
+    assert_allclose(solution.value(f(X)), expected, atol=1e-3)
+
+
+def test_functions_of_one_kernel_count_its_values_once():
+    form = with_shared_kernels(MODELS["Crammer-Singer"]().lower().form, GramCache())
+    assert form.kernel_work(np.random.default_rng(0).uniform(size=form.size)) == 120**2

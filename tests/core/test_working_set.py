@@ -10,7 +10,7 @@ from svmqp.backend import Backend
 from svmqp.solving.registry import get_backend
 from tests.core.test_native import RBF, labelled
 from tests.data import breast_cancer
-from tests.routes import solved
+from tests.routes import Strategy, forced, solved
 
 BACKENDS = ["native", "cvxopt", "osqp", "clarabel", "cvxpy"]
 
@@ -119,3 +119,22 @@ def test_verbose_shows_size_progress_and_a_summary(capsys):
     assert "2,500 rows" in size
     assert "gap" in progress and "support" in progress
     assert summary.startswith("Solution optimal")
+
+
+def test_equal_means_of_collinear_features_take_one_call():
+    """Their multipliers are thousands of times those of the losses."""
+    random = np.random.default_rng(0)
+    X = np.hstack([np.eye(8)[random.integers(8, size=8000)] for _ in range(15)])
+    y = np.sign(X @ random.normal(size=120) + 3 * (X[:, :4].sum(axis=1) - 0.5))
+    f, groups = sq.Function(), [X[:, at : at + 4].sum(axis=1) > 0 for at in (0, 8, 16)]
+    rules = [f(X[group]).mean() == f(X[~group]).mean() for group in groups]
+    problem = sq.Problem(0.5 * sq.squared_norm(f) + 100 * sq.squared(y - f(X)), rules)
+    solution = forced(problem, Strategy.BAND, formulation="dual", rows=360)
+    assert (solution.status, solution.plan.calls) == ("optimal", 1)
+
+
+def test_a_band_grows_by_as_many_rows_as_it_missed():
+    (X, y), f = labelled(20_000), sq.Function()
+    objective = 0.5 * sq.squared_norm(f) + sq.squared_hinge(y * f(X))
+    solution = solved(sq.Problem(objective, [f(X) <= 2, f(X) >= -2]))
+    assert solution.plan.calls <= 5

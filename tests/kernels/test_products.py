@@ -8,7 +8,8 @@ from threadpoolctl import threadpool_limits
 
 import svmqp as sq
 from svmqp.kernels.products import KernelProducts
-from svmqp.numerics.points import distinct_rows
+from svmqp.numerics.arrays import dense
+from svmqp.numerics.points import distinct_rows, rows_among
 from svmqp.numerics.threads import thread_count
 
 KERNELS = [
@@ -75,3 +76,28 @@ def test_distinct_rows_are_those_of_numpy(as_type):
     first, position = distinct_rows(as_type(X))
     assert_array_equal(first, np.sort(np.unique(X, axis=0, return_index=True)[1]))
     assert_array_equal(X[first][position], X)
+
+
+@pytest.mark.parametrize("colliding", [False, True])
+def test_distinct_rows_of_several_matrices_in_any_storage(monkeypatch, colliding):
+    X = np.random.default_rng(0).integers(-1, 2, size=(500, 4)).astype(float)
+    if colliding:
+        monkeypatch.setattr("svmqp.numerics.points._row_hashes", lambda M: np.zeros(M.shape[0]))
+    parts = X[:100], sp.csr_array(X[100:300]), X[:0], X[300:]
+    first, position = distinct_rows(*parts)
+    assert_array_equal(dense(rows_among(parts, first))[position], X)
+    assert colliding or len(first) == len(np.unique(X, axis=0))
+
+
+@pytest.mark.parametrize("as_type", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("outputs", [(), (3,)])
+@pytest.mark.parametrize(("single", "error"), [(False, 1e-11), (True, 1e-3)])
+def test_a_product_that_uses_symmetry_equals_scikit_learns(as_type, outputs, single, error):
+    X, random = points(4700, 9, 0.5, 0), np.random.default_rng(1)
+    rows, columns = random.integers(4700, size=(2, 4500))
+    coefficients = random.normal(size=(len(columns), *outputs))
+    products = KernelProducts(sq.RBF(0.3), stored := as_type(X), stored)
+    product = products.times(rows, columns, coefficients, single=single)
+    assert_allclose(product, rbf_kernel(X[rows], X[columns], gamma=0.3) @ coefficients, atol=error)
+    with threadpool_limits(1):
+        assert_array_equal(products.times(rows, columns, coefficients, single=single), product)

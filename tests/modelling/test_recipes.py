@@ -180,6 +180,12 @@ def test_the_benchmark_gives_cvxpy_the_same_model(name):
     assert recipes.RECIPES[name].fit(X, y).objective == pytest.approx(wanted, rel=1e-6)
 
 
+def test_the_benchmark_gives_highs_the_same_model():
+    _, X, y = recipes.RECIPES["L1"].data(Data(None, quick=True), 40)
+    wanted = recipes_by_hand.l1_by_highs(X, y, "highs-ds")
+    assert recipes.RECIPES["L1"].fit(X, y).objective == pytest.approx(wanted, rel=1e-6)
+
+
 def test_no_recipe_of_the_page_goes_unchecked():
     problems = {name for name, value in vars(page()).items() if isinstance(value, sq.Problem)}
     assert problems - {"svm", "svr"} == {recipe.__name__ for recipe in RECIPES}

@@ -21,7 +21,7 @@ from svmqp.solving.strategies.descent import Descent, bound_at_origin, running_c
 from svmqp.solving.strategies.equalities import Equalities
 from svmqp.solving.strategies.job import Job
 from svmqp.solving.strategies.rounds import Growth, Rounds
-from svmqp.solving.strategies.working_sets import Choice, WorkingSets
+from svmqp.solving.strategies.working_sets import WorkingSets
 
 
 class Decomposition(Rounds):
@@ -60,7 +60,7 @@ class Decomposition(Rounds):
                 if active is not None:
                     descent.shrink(active)
                     violations = descent.violations()
-            if not self._take_step(descent, self._sets.choose(descent, violations)):
+            if not self._take_step(descent, *self._sets.choose(descent, violations)):
                 if rounds == 1:
                     return None
                 self.growth.grow()
@@ -78,10 +78,10 @@ class Decomposition(Rounds):
             self.growth.grow()  # Rounding can keep the running estimate from coming true.
         return found
 
-    def _take_step(self, descent: Descent, choice: Choice) -> bool:
+    def _take_step(self, descent: Descent, rows: Indices, is_thorough: bool) -> bool:
         """Solve a working set and move by its answer; False if the backend had none of any use."""
         # Only a thorough step is judged, and tried again in better units if it falls short.
-        rows, is_thorough = choice.rows, choice.is_thorough or self._is_stuck
+        is_thorough |= self._is_stuck
         before, goal = self.budget.iterations, self._goal(descent, rows, is_thorough)
         descent.expect(goal / max(descent.error, goal) if is_thorough else costs.STEP_LEAVES)
         part = descent.part(rows)
@@ -95,7 +95,7 @@ class Decomposition(Rounds):
         if move is None:
             return False
         began = time.perf_counter()
-        change = descent.move(rows, part.undo(move), extrapolate=choice.creeps)
+        change = descent.move(rows, part.undo(move))
         if self.budget.is_timed:
             self._reserve(descent, descent.step.kernel_work(change), time.perf_counter() - began)
         self._is_stuck = not steps

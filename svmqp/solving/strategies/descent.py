@@ -14,12 +14,10 @@ from svmqp.presolve.chain import Presolved
 from svmqp.proof.certificate import Certificate, relative_size, worst_violation
 from svmqp.proof.intercepts import best_unpenalised
 from svmqp.rows.form import Point, RowForm
-from svmqp.rows.subspace import cut_back
 from svmqp.rows.units import Units
 from svmqp.solving import costs
 from svmqp.solving.judge import Judged
 from svmqp.solving.strategies.equalities import Equalities
-from svmqp.solving.strategies.moves import Move, Moves, gain
 from svmqp.solving.strategies.selection import Violations
 
 _SURELY = 8.0  # Standard deviations.
@@ -52,7 +50,6 @@ class Descent:
         is_dominated = judged is not None and judged.proof.dominance > 1
         self._size = judged.proof.size if judged is not None and is_dominated else np.inf
         self._equalities, self._pivots = equalities, equalities.pivots(self.step, self.active)
-        self._moves = Moves(form.size)
         self._settle()
 
     def _find_intercepts(self) -> None:
@@ -100,10 +97,7 @@ class Descent:
         rows = self.with_pivots(kept)
         self.step = self.step.take(rows).changed(constant=self._form.constant)
         self.units, self.active = self.units.take(rows), self.active[rows]
-        self._pivots, self._moves = (
-            self._equalities.pivots(self.step, self.active),
-            Moves(len(rows)),
-        )
+        self._pivots = self._equalities.pivots(self.step, self.active)
         self._level_pivots()
 
     def _pivots_among(self, rows: Indices) -> Indices | None:
@@ -124,60 +118,16 @@ class Descent:
             self._refresh()
             self._settle()
 
-    def move(self, rows: Indices, move: Point, *, extrapolate: bool) -> Floats:
-        """Take a step in some rows, exactly onto the bounds that it reaches; return the change.
-
-        Extrapolation follows only a step that gained, so that it never stands in for the backend.
-        """
+    def move(self, rows: Indices, move: Point) -> Floats:
+        """Take a step in some rows, exactly onto the bounds that it reaches; return the change."""
         at, change = self.active[rows], np.zeros(self.step.size)
         lower, upper = self._form.lower[at], self._form.upper[at]
         moved = np.where(move.alpha >= self.step.upper[rows], upper, self.alpha[at] + move.alpha)
         moved = np.where(move.alpha <= self.step.lower[rows], lower, moved)
-        change[rows] = moved - self.alpha[at]
-        bound, magnified = (
-            bound_at_origin(self.step),
-            costs.EXTRAPOLATED_NOISE if extrapolate else 1,
-        )
-        self._take(taken := self._with_values(change, magnified), move.x, rows, moved)
-        if extrapolate and bound_at_origin(self.step) > bound:
-            self._extrapolate(taken)
-        self._settle()
-        self._equalities.note(self.step, self._own_gap)
-        return change
-
-    def _with_values(self, change: Floats, magnified: float = 1.0) -> Move:
-        """In float32, if its error is lost in what the step leaves to do."""
-        noise = math.hypot(*(block.single_error(change) for block in self.step.kernels))
-        single = magnified * noise < costs.SINGLE_NOISE * self._allowed_noise
-        return Move(
-            change, self.step.kernel_values(change, single=single), noise if single else 0.0
-        )
-
-    def _extrapolate(self, last: Move) -> None:
-        """Go on in the span of the last moves, if that gains."""
-        self._moves.add(last)
-        step, form, at = self.step, self._form, self.active
-        kept, compliance = self._equalities.kept(at), self._equalities.compliance()
-        best, alpha = self._moves.best_step(step, compliance), self.alpha[at]
-        wanted = alpha + best.alpha
-        reached = cut_back(alpha, wanted, (form.lower[at], form.upper[at]), *kept)
-        best = best.plus(self._with_values(reached - wanted, costs.EXTRAPOLATED_NOISE))
-        if best.noise <= self._allowed_noise and gain(step, compliance, best) > 0:
-            self._moves.extrapolated = best
-            x = compliance * (step.design.transposed_times(best.alpha) - step.cost)
-            self._take(best, x, np.arange(step.size), reached)
-
-    def _take(self, move: Move, x: Floats, rows: Indices, reached: Floats) -> None:
-        """Make a move, which takes some of the active rows to ``reached``."""
-        step, at, change = self.step, self.active[rows], move.alpha
-        self.alpha[at], self._x = reached, self._x + x
-        self.step = step.around(Point(change, x), step.target - step.design.times(x) - move.values)
-        self.step.lower[rows] = self._form.lower[at] - reached
-        self.step.upper[rows] = self._form.upper[at] - reached
+        change[rows], self.alpha[at], self._x = moved - self.alpha[at], moved, self._x + move.x
+        self._update(Point(change, move.x))
+        self.step.lower[rows], self.step.upper[rows] = lower - moved, upper - moved
         self._level = _gradient_level(self.step)
-        if move.noise:
-            self._noise = math.hypot(self._noise, move.noise)
-            self._bound_noise += _SINGLE_BIAS * abs(self.step.offset - step.offset)
         if self._noise:
             # The errors are independent of a step, until it is they that the step follows.
             followed = np.abs(change).sum() * self._noise / max(self._level, self._noise)
@@ -185,6 +135,9 @@ class Descent:
             self._bound_noise = math.hypot(self._bound_noise, exposure * self._noise)
         if self._noise > self._level:
             self._refresh()
+        self._settle()
+        self._equalities.note(self.step, self._own_gap)
+        return change
 
     def _settle(self) -> None:
         """Choose the pivots, and estimate the gap."""
@@ -203,6 +156,19 @@ class Descent:
         if self._pivots is not None:
             self.step, move = self._pivots.level(self.step)
             self._x = self._x + move
+
+    def _update(self, move: Point) -> None:
+        """Move the gradient, in float32 if its error is lost in what the step leaves to do."""
+        step = self.step
+        noise = math.hypot(*(block.single_error(move.alpha) for block in step.kernels))
+        single = noise < costs.SINGLE_NOISE * self._allowed_noise
+        residual = step.target - step.design.times(move.x)
+        for block in step.kernels:
+            residual -= block.times(move.alpha, single=single)
+        self.step = step.around(move, residual)
+        if single and noise:
+            self._noise = math.hypot(self._noise, noise)
+            self._bound_noise += _SINGLE_BIAS * abs(self.step.offset - step.offset)
 
     def _refresh(self) -> None:
         """Compute the active rows' gradient again in float64, from the whole point."""

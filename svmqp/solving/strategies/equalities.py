@@ -95,28 +95,13 @@ class Equalities:
         chain = Presolved.unchanged(part, units)
         if self.are_kept:
             return chain
-        weights = 1 / self.compliance()[part.penalised + self._relaxed]
+        weights = self._entries**2 / (self._stiffness * self._response)
         chain = chain.then(PenaliseEqualities(part, self._relaxed, weights))
         if pivots is not None:
             coefficient = self._form.groups.coefficient[rows]
             ratios = np.divide(coefficient, coefficient[pivots], 0 * coefficient, where=pivots >= 0)
             chain = chain.then(EliminatePivots(chain.form, pivots, ratios))
         return chain
-
-    def compliance(self) -> Floats:
-        """How far each unknown follows its imbalance: not at all, if its equality is kept."""
-        form = self._form
-        compliance = np.append(1 / form.penalty[: form.penalised], np.zeros(form.equalities))
-        compliance[form.penalised + self._relaxed] = (
-            self._stiffness * self._response / self._entries**2
-        )
-        return compliance
-
-    def kept(self, active: Indices) -> tuple[Indices, Floats]:
-        """Each active row's equality among those that every step keeps, and its entry there."""
-        label, coefficient, _ = self._form.groups
-        is_kept = self.are_kept or self._slacks[label[active]]
-        return label[active], coefficient[active] * is_kept
 
     def shift(self, step: RowForm) -> float:
         """About how far the residuals would move, if the penalised equalities were balanced."""

@@ -17,15 +17,12 @@ class Growth:
     """The size of the working sets, which doubles whenever the gap stops halving.
 
     ``patience`` is how many rounds that may take, for working sets of a given size.
-
-    Attributes:
-        idle: The rounds since it last did.
     """
 
     def __init__(self, new_rows: int, most: int, idle_rounds: int, idle_rows: int = 0) -> None:
         self.new_rows, self._most = new_rows, most
         self._idle_rounds, self._idle_rows = idle_rounds, idle_rows
-        self._milestone, self.idle, self._failures = np.inf, 0, 0
+        self._milestone, self._idle, self._failures = np.inf, 0, 0
 
     @property
     def has_given_up(self) -> bool:
@@ -35,7 +32,7 @@ class Growth:
     @property
     def is_slow(self) -> bool:
         """Whether half of the patience is used up."""
-        return self.idle > self._patience // 2
+        return self._idle > self._patience // 2
 
     @property
     def _patience(self) -> int:
@@ -43,20 +40,20 @@ class Growth:
 
     def note(self, error: float, has_moved: bool) -> None:
         """Take account of a round."""
-        self.idle += 1 if has_moved else self._patience // 2 + 1
+        self._idle += 1 if has_moved else self._patience // 2 + 1
         if error < 0.5 * self._milestone:
             self.restart(error)
-        elif self.idle > self._patience:
+        elif self._idle > self._patience:
             self.grow()
 
     def restart(self, error: float) -> None:
         """Measure progress from here."""
-        self._milestone, self.idle = error, 0
+        self._milestone, self._idle = error, 0
 
     def grow(self) -> None:
         """Double the working sets, or count a failure if they cannot grow."""
         self._failures += self.new_rows >= self._most
-        self.new_rows, self.idle = min(2 * self.new_rows, self._most), 0
+        self.new_rows, self._idle = min(2 * self.new_rows, self._most), 0
 
 
 class Rounds(ABC):

@@ -1,7 +1,6 @@
 """Which rows each round of a decomposition puts to the backend."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,19 +11,6 @@ from svmqp.solving.strategies.descent import Descent
 from svmqp.solving.strategies.job import Job
 from svmqp.solving.strategies.rounds import Growth
 from svmqp.solving.strategies.selection import Violations
-
-
-class Choice(NamedTuple):
-    """Some of a descent's active rows.
-
-    Attributes:
-        is_thorough: Whether they are to be solved to the end.
-        creeps: Whether they leave out free rows, and such sets have proved slow.
-    """
-
-    rows: Indices
-    is_thorough: bool
-    creeps: bool
 
 
 class WorkingSets:
@@ -39,10 +25,10 @@ class WorkingSets:
         self._shape, size = Shape.of(self._form), self._form.size
         self._largest, self._previous = min(size, costs.LARGEST_WORKING_SET), np.zeros(size, bool)
         self._random = np.random.default_rng(0)
-        self.was_brief = self._has_crept = False
+        self.was_brief = False
 
-    def choose(self, descent: Descent, violations: Violations) -> Choice:
-        """The next set."""
+    def choose(self, descent: Descent, violations: Violations) -> tuple[Indices, bool]:
+        """The next set among the active rows, and whether it is to be solved to the end."""
         new_rows, size = self._growth.new_rows, descent.step.size
         most_kept = min(costs.KEPT_ROWS * new_rows, self._largest - new_rows)
         # A multiplier that is still at zero is a candidate like any other, even if it is free.
@@ -51,17 +37,13 @@ class WorkingSets:
         is_easy = self._is_easy(descent, violations.free)
         chosen = self._thorough_set(violations, free, most_kept) if is_easy else None
         is_thorough = chosen is not None
-        is_crowded = bool(self._form.kernels and np.count_nonzero(kept) > most_kept)
         if chosen is None:
             chosen = self._usual_set(descent, violations, kept, most_kept)
-            if is_crowded and self._growth.idle * most_kept > np.count_nonzero(free):
-                self._has_crept = True  # A whole pass over the free rows did not halve the gap.
         if new_rows >= size or not chosen.any():
             chosen, is_thorough = np.ones(size, dtype=bool), is_easy
         self._previous[:] = False
         self._previous[descent.active[chosen]] = True
-        creeps = is_crowded and self._has_crept and not is_thorough
-        return Choice(descent.with_pivots(chosen), is_thorough, creeps)
+        return descent.with_pivots(chosen), is_thorough
 
     def _usual_set(
         self, descent: Descent, violations: Violations, kept: Mask, most_kept: int
