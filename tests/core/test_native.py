@@ -184,13 +184,14 @@ def test_rows_on_single_weights_of_wide_data_equal_clarabels(backend):
     [
         (lambda X, y: sq.classification(X, y, 100, kernel=RBF), svm.SVC(C=100)),
         (lambda X, y: sq.classification(X, y, 300, kernel=RBF), svm.SVC(C=300)),
-        (lambda X, y: sq.nu_regression(X, y, 0.3, 30, kernel=RBF), svm.NuSVR(nu=0.3, C=30)),
+        (lambda X, y: sq.nu_regression(X, y, C=30, nu=0.3, kernel=RBF), svm.NuSVR(nu=0.3, C=30)),
     ],
 )
 def test_extrapolation_spares_smo_most_steps_and_costs_no_digits(monkeypatch, build, peer):
     X, y = labelled(1200)
     route = {"backend": "native", "working_set": False, "options": {"method": "smo"}}
-    solution = solved(build(X, y), route, tol=1e-8, polish=False, retry=False)
+    solution = solved(build(X, y), route, tol=1e-8, polish=False)
+    assert solution.plan.calls == 1
     peer.set_params(gamma=0.1, tol=1e-6).fit(X, y)
     expected = getattr(peer, "decision_function", peer.predict)(X)
     assert_allclose(solution.decision_function(X), expected, atol=1e-2)
