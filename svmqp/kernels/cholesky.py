@@ -49,6 +49,9 @@ class PartialCholesky:
     The error E is semidefinite, and zero to rounding at each point whose ``tolerance`` is 0. At the
     others its diagonal is at most ``tolerance * rank / n``. E has about ``rank`` eigenvalues of
     any size, so its norm is then about the tolerance.
+
+    Attributes:
+        lengths: Those of the rows of ``Z``, but for that error.
     """
 
     def __init__(self, matrix: KernelMatrix, points: Indices, tolerance: Floats) -> None:
@@ -75,6 +78,7 @@ class PartialCholesky:
             self._move_up(pivots)
             panel = self._add_panel(matrix, points[self.order[self.rank :]], triangle)
             remainder[self.order[panel.start :]] -= row_squares(panel.values)
+        self.lengths: Floats = np.sqrt(diagonal[self.order])
 
     def _pivots(self, block: Floats, rows: Indices, scale: Floats) -> tuple[Indices, Floats]:
         """Those of some rows that make good pivots, and the factor of their Schur complement."""

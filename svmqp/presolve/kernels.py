@@ -40,7 +40,7 @@ def with_separate_outputs(form: RowForm) -> RowForm:
     """The form with a block for each function again, as factoring a kernel needs."""
     if not any(isinstance(block.matrix, ForOutputs) for block in form.kernels):
         return form
-    blocks, everything = list[KernelBlock](), np.arange(form.size)
+    blocks = list[KernelBlock]()
     for block in form.kernels:
         if not isinstance(matrix := block.matrix, ForOutputs):
             blocks.append(block)
@@ -49,7 +49,7 @@ def with_separate_outputs(form: RowForm) -> RowForm:
         points = np.arange(matrix.base.size)
         for output in range(matrix.outputs):
             own = cheapest_map(rows[:, output :: matrix.outputs])
-            blocks.append(KernelBlock(matrix.base, points, own, block.weight).take(everything))
+            blocks.append(KernelBlock(matrix.base, points, own, block.weight).over_used_points())
     return form.changed(kernels=tuple(blocks))
 
 
@@ -69,7 +69,9 @@ def _joint_block(matrix: KernelMatrix, blocks: list[KernelBlock]) -> KernelBlock
     places = row, entries.col.astype(np.intp) * outputs + output
     rows = sp.csr_array((entries.data, places), shape=(height, matrix.size))
     rows.eliminate_zeros()
-    return KernelBlock(matrix, np.arange(matrix.size), cheapest_map(rows), weight)
+    return KernelBlock(
+        matrix, np.arange(matrix.size), cheapest_map(rows), weight
+    ).over_used_points()
 
 
 def _with_sums_as_points(matrix: KernelMatrix, rows: Matrix) -> tuple[KernelMatrix, Matrix]:

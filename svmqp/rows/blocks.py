@@ -96,7 +96,9 @@ class KernelBlock:
 
     def take(self, rows: Indices) -> "KernelBlock":
         """The block for some of the rows, over only the points that they use."""
-        return self._over_used_points(self.rows.take(rows))
+        return KernelBlock(
+            self.matrix, self.points, self.rows.take(rows), self.weight
+        ).over_used_points()
 
     @property
     def has_repeats(self) -> bool:
@@ -109,9 +111,11 @@ class KernelBlock:
             return self
         everywhere = np.arange(self.matrix.size)
         rows = self.rows.relabelled(self.matrix.originals()[self.points], self.matrix.size)
-        return replace(self, points=everywhere)._over_used_points(rows)
+        return replace(self, points=everywhere, rows=rows).over_used_points()
 
-    def _over_used_points(self, rows: LinearMap) -> "KernelBlock":
+    def over_used_points(self) -> "KernelBlock":
+        """The same block, without the points that no row has."""
+        rows = self.rows
         is_used = np.zeros(rows.width, dtype=bool)
         is_used[rows.used_columns()] = True
         is_used[0] |= not is_used.any()

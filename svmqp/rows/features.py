@@ -102,6 +102,16 @@ class FeatureDesign(Design):
         parts = [factor.transposed_times(alpha @ A) for A, factor in self._features]
         return np.concatenate([*parts, self._rest.transposed_times(alpha)])
 
+    def row_squares(self) -> Floats:
+        """An upper bound where rows combine points, as for the kernels themselves."""
+        parts = (np.square(abs(A) @ factor.lengths) for A, factor in self._features)
+        return sum(parts, self._rest.row_squares())
+
+    @cached_property
+    def row_counts(self) -> Indices:
+        parts = (factor.rank * (np.diff(A.indptr) > 0) for A, factor in self._features)
+        return sum(parts, self._rest.row_counts)
+
     def gram(self, weights: Floats, rows: Indices | None = None) -> Floats:
         if rows is not None:
             return self.take(rows).gram(weights)

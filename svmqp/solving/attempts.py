@@ -95,9 +95,9 @@ class _FormAttempts(Attempts[Reply]):
         # The next round judges it, and a large kernel's product is too dear to compute twice.
         is_solved_part = request.role == Role.PART and answer.stop == Stop.SOLVED
         is_solved_part &= answer.iterations > 0
-        if answer.on_bounds and (
-            request.role == Role.STEP or (is_solved_part and self._judge.form.kernels)
-        ):
+        form = self._judge.form
+        can_wait = request.role == Role.STEP or (is_solved_part and bool(form.kernels))
+        if answer.on_bounds and can_wait and not self._framing.has_misled(form, point.alpha):
             runner.rate_answer(lambda: self._own_error(point, self._judge(point)))
             return Reply(point, None, True)
         self._latest = judged = self._judge(point)
@@ -107,7 +107,7 @@ class _FormAttempts(Attempts[Reply]):
         baseline = request.baseline if anchor is None else anchor.error
         is_near = error <= min(costs.NEAR, max(costs.NEAR * baseline, request.tol))
         # On linear data, a backend that finds exact bounds gains digits faster than polishing.
-        beats_retry = bool(self._judge.form.kernels) or is_last
+        beats_retry = bool(form.kernels) or is_last
         is_wanted = not answer.on_bounds or (beats_retry and judged.error > request.tol)
         is_wanted |= request.role == Role.WHOLE and self._judge.polishes_cheaply
         may_polish = request.polish and runner.options.polish

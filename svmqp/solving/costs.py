@@ -194,6 +194,7 @@ SPARSE_SLOWNESS = 6.0
 """How much slower than LAPACK a general solver is on the dense matrices of an SVM."""
 _INTERIOR_STEPS, _STEP_CALLS, _STEP_ROW, _STEP_PASSES = 15, 1.5e-4, 1.5e-7, 8
 _ROUND_CALLS, _ROUND_ROW, _ROUNDS_PER_PASS, _PART_ROWS = 1e-3, 1e-7, 1.3, 1.1
+_ROWS_PER_POINT = 20
 _MARGIN_STEPS, _MARGIN_CALLS, _MARGIN_PASSES, _BAND_ROUNDS = 25, 4e-5, 6, 1.1
 GENERATION_ROUNDS, GUIDED_ROUNDS = 6, 2.5
 _GENERATION_CALLS, _PRICING_PASSES, _NONZERO_PER_ROW, _ROWS_PER_GROUP = 3e-3, 15, 0.2, 2
@@ -239,6 +240,8 @@ def round_seconds(shape: Shape, new_rows: int) -> float:
 def decomposition_seconds(shape: Shape, new_rows: int, backend: Estimate) -> float:
     """Rounds that each solve a small QP, and update every row for the multipliers that moved."""
     rounds = 1 + _ROUNDS_PER_PASS * shape.rows / new_rows
+    if shape.kernel_cost:  # Far more rows than points leave the Hessian singular, and steps creep.
+        rounds *= 1 + (shape.rows / (_ROWS_PER_POINT * shape.points)) ** 2
     return rounds * (round_seconds(shape, new_rows) + backend(part_shape(shape, new_rows)))
 
 
@@ -337,9 +340,9 @@ def factored_band_rows(shape: Shape) -> int:
     return decomposition_rows(shape.rows, max(BAND_ROWS, shape.unknowns // 2))
 
 
-def factored_band_seconds(shape: Shape, points: int, new_rows: int, backend: Estimate) -> float:
+def factored_band_seconds(shape: Shape, new_rows: int, backend: Estimate) -> float:
     """As ``band_seconds``, where a Hessian is a product over the points and not over the rows."""
-    step = cholesky_seconds(points, shape.unknowns, 0.0) + shape.unknowns**3 / 3 * FLOP
+    step = cholesky_seconds(shape.points, shape.unknowns, 0.0) + shape.unknowns**3 / 3 * FLOP
     search = _FACTORED_STEPS * step + shape.rows * _FACTORED_ROW
     return search + _BAND_ROUNDS * (_ROUND_CALLS + backend(shape.with_rows(2 * new_rows)))
 

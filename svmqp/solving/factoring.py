@@ -84,10 +84,12 @@ def elimination(form: RowForm, shape: Shape, tol: float, rival: float) -> Factor
 def features(form: RowForm, shape: Shape, rival: float) -> Factoring | None:
     """That of the kernels under a band, if the rows far outnumber the points and it fits.
 
-    Not with constraints: only the kernel itself can tell whether some function satisfies them.
+    Not with constraints that zero breaks: only the kernel itself can tell whether they can hold.
     """
-    points = sum(len(block.points) for block in form.kernels)
-    if not points or form.hard is not None or form.size <= 2 * (points + shape.unknowns):
+    points = shape.points
+    if not points or form.size <= 2 * (points + shape.unknowns):
+        return None
+    if form.hard is not None and form.violations(form.target).any():
         return None
     form = with_separate_outputs(form)
     rank = _rank(form.kernels, [np.zeros(len(block.points)) for block in form.kernels], rival)

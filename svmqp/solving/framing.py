@@ -67,6 +67,12 @@ class Framing:
             return form.changed(lower=_nearer(form.lower, reach), upper=_nearer(form.upper, reach))
         return None
 
+    def has_misled(self, form: RowForm, alpha: Floats) -> bool:
+        """Whether a row whose target was brought nearer has not ended at its extreme slope."""
+        if not (is_far := self._far_targets(form, form.target)).any():
+            return False
+        return bool((alpha != np.where(form.target > 0, form.upper, form.lower))[is_far].any())
+
     def _within_reach(self, form: RowForm) -> RowForm:
         """The form with far bounds and far targets brought nearer, since they ruin accuracy."""
         units, fields = self.units, {}

@@ -132,11 +132,10 @@ def _after(step: factoring.Factoring, plan: Plan) -> Plan:
 
 
 def _factored_bands(shape: Shape, form: RowForm, options: Options) -> Iterator[Plan]:
-    backend, points = options.backend, sum(len(block.points) for block in form.kernels)
-    rows = costs.factored_band_rows(shape)
+    backend, rows = options.backend, costs.factored_band_rows(shape)
     for formulation in _formulations(form, options):
         estimate = partial(backend.seconds, formulation=formulation)
-        seconds = costs.factored_band_seconds(shape, points, rows, estimate)
+        seconds = costs.factored_band_seconds(shape, rows, estimate)
         yield Plan(Strategy.BAND, formulation, backend.name, rows, estimate=seconds)
 
 

@@ -32,6 +32,7 @@ class Shape:
         penalty_rows: The rows that do so, or that add a weight's square.
         is_smooth: Whether there are such unknowns, and every other row is a linear, smooth loss.
         can_be_smoothed: Whether that would hold if the losses were smoothed.
+        points: How many values of nonlinear functions the rows combine.
         groups, grouped_rows: The slack variables of a linear problem, and the rows that they relax.
     """
 
@@ -48,6 +49,7 @@ class Shape:
     penalty_rows: int = 0
     is_smooth: bool = False
     can_be_smoothed: bool = False
+    points: int = 0
     groups: int = 0
     grouped_rows: int = 0
 
@@ -65,6 +67,7 @@ class Shape:
             form.design.is_dense,
             _condition(form) if form.penalised > NARROW and not matrices else math.inf,
             any(matrix.is_large for matrix in matrices) if matrices else form.design.is_large,
+            points=sum(len(block.points) for block in form.kernels),
         )
         return shape if matrices else shape._with_structure(form)
 

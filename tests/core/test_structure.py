@@ -187,3 +187,14 @@ def test_a_laplacian_svm_by_working_sets_equals_its_closed_form():
 def test_functions_of_one_kernel_count_its_values_once():
     form = with_shared_kernels(MODELS["Crammer-Singer"]().lower().form, GramCache())
     assert form.kernel_work(np.random.default_rng(0).uniform(size=form.size)) == 120**2
+
+
+def test_a_huge_gradient_is_not_taken_for_a_far_target():
+    f, line = sq.Function(RBF), sq.Function()
+    score = f(X) + line(100 * X[:, :3])
+    tilt = 0.2 * (score[::2].sum() - score[1::2].sum())
+    norms = sq.squared_norm(f) + sq.squared_norm(line)
+    problem = sq.Problem(norms + 0.03 * sq.hinge(Y * score) + tilt, f(X[FEW] + 0.3) >= f(X[FEW]))
+    solution = forced(problem, Strategy.DECOMPOSITION, rows=200)
+    assert solution.status == "optimal"
+    assert solution.objective == pytest.approx(solved(problem, backend="clarabel").objective, 3e-6)
