@@ -8,25 +8,40 @@ from dataclasses import replace
 
 import numpy as np
 
-from svmqp.numerics.arrays import Floats, dot, times
+from svmqp.numerics.arrays import Floats, dense, dot, times
+from svmqp.numerics.points import distinct_rows
 from svmqp.proof.certificate import NOTHING_PROVED, Proof, Values, certify
 from svmqp.proof.intercepts import best_unpenalised
+from svmqp.proof.linear_programs import SOLVED, linear_program
 from svmqp.rows.design import NARROW
 from svmqp.rows.form import Point, RowForm
 from svmqp.rows.units import Units
 
 _NEARLY_SOLVED = 1e-2  # A model this near is kept, even if only a worse one is feasible.
 _SHARE_OF_TOL = 0.1  # By how much a feasible model may break a constraint.
+_LP_SECONDS = 0.5  # The time limit may be over already.
 _WIDTH, _MOST_HALVINGS = 1e-4, 60  # Where a bisection stops: a relative width, or a count.
 
 
 def zero_model(form: RowForm) -> Point:
     """The point with no functions, and the best intercepts and slack variables for that."""
     best = best_unpenalised(form, form.target, np.zeros(form.equalities))
+    if form.equalities <= NARROW and not (form.curved or form.groups.are_disjoint):
+        best = _best_shared(form, best)
     if form.curved and form.equalities <= NARROW and form.hard is None:
         for at, direction in enumerate(np.eye(form.equalities)):
             best[at] += _best_shift(form, best, direction)
     return Point(np.zeros(form.size), np.concatenate([np.zeros(form.penalised), best]))
+
+
+def _best_shared(form: RowForm, otherwise: Floats) -> Floats:
+    """The multipliers of the dual's equalities, in its linear program over the distinct rows."""
+    rows = np.column_stack([dense(form.equality_columns), form.target])
+    first, label = distinct_rows(rows)
+    bounds = np.bincount(label, form.lower), np.bincount(label, form.upper)
+    sides = form.cost[form.penalised :]
+    found = linear_program(-rows[first, -1], rows[first, :-1].T, sides, sides, bounds, _LP_SECONDS)
+    return found.y if found.status == SOLVED else otherwise
 
 
 def _best_shift(form: RowForm, current: Floats, direction: Floats) -> float:
@@ -72,7 +87,8 @@ def best_multiple(form: RowForm, units: Units, proof: Proof, start: Proof, tol: 
         kernel = form.kernel_values(scale * alpha) / scale
         found = certify(form, units, point, Values(kernel, linear), scale)
     is_usable = proof.certificate.violation <= tol or proof.error <= _NEARLY_SOLVED
-    if is_usable and not found.certificate.objective < proof.certificate.objective:
+    is_better = found.error <= tol or found.certificate.objective < proof.certificate.objective
+    if is_usable and not is_better:
         return proof
     return replace(found, point=Point(scale * alpha if form.kernels else alpha, found.point.x))
 

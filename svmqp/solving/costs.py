@@ -82,6 +82,8 @@ THOROUGH_MARGIN = 1 / 3
 """Such a set brings up to this many rows on a bound for each free one."""
 BRIEF_STEP, SMALL_MULTIPLIER, SURE_MARGIN = 0.7, 10.0, 0.2
 """Signs of a well-conditioned kernel: iterations a row, free multipliers in units, a ν gap."""
+LONG_STEP = 5.0
+"""The iterations a row that show a nearly singular one."""
 IMBALANCE_RESPONSE = 3.0
 """The curvature that a penalised equality adds to a row, in multiples of its own."""
 SLOW_IMBALANCE, LONE_IMBALANCE, STIFFENING, STIFFEST = 0.25, 100.0, 4.0, 1e3

@@ -1,6 +1,7 @@
 """Repair a point of the presolved problem, undo every step, and certify it on the original."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from svmqp.numerics.arrays import Floats, times
 from svmqp.presolve.chain import Presolved
 from svmqp.proof.certificate import NEGLIGIBLE_OBJECTIVE, Proof, Values, certify
+from svmqp.proof.fallback import zero_model
 from svmqp.proof.intercepts import best_unpenalised
 from svmqp.proof.multipliers import make_feasible
 from svmqp.proof.polish import EXACT, polished_point, snapped_point
@@ -101,6 +103,20 @@ class Judge:
         if presolved.keeps_values:
             return Judged(point, presolved.kept(proof.residual), proof)
         return Judged(point, residual - times(form.equality_columns, x[form.penalised :]), proof)
+
+    @cached_property
+    def zero(self) -> Proof:
+        """That of the original problem's model with no functions, but the best intercepts."""
+        presolved, nothing = self.presolved, np.zeros(self.presolved.original.size)
+        with self._budget.stage(Stage.CERTIFY), np.errstate(all="ignore"):
+            point, values = presolved.undo(zero_model(self.form)), Values(nothing, nothing)
+            return certify(presolved.original, presolved.original_units, point, values)
+
+    def is_near_zero(self, bound: float, tol: float) -> bool:
+        """Whether a bound shows the zero model to be optimal, and so small multiples of others."""
+        zero, constant = self.zero.certificate, self.presolved.original.constant
+        room = costs.ESTIMATE_TOL * tol * min(abs(zero.objective - constant), self.zero.size)
+        return zero.violation <= costs.SNAPPED_TOL * tol and zero.objective - bound <= room
 
     def _is_zero_better(self, judged: Judged) -> bool:
         """Whether the bound proves the zero model optimal, and this model is worse than that.

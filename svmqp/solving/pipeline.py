@@ -14,8 +14,8 @@ from svmqp.numerics.arrays import Floats
 from svmqp.presolve.chain import Presolved
 from svmqp.presolve.kernels import with_shared_kernels
 from svmqp.presolve.standard import presolve
-from svmqp.proof.certificate import Proof, Values, certify
-from svmqp.proof.fallback import best_multiple, zero_model
+from svmqp.proof.certificate import Proof
+from svmqp.proof.fallback import best_multiple
 from svmqp.rows.form import RowForm
 from svmqp.solving.budget import Budget, Stage
 from svmqp.solving.history import Display
@@ -120,14 +120,10 @@ def _final_proof(problem: Problem, presolved: Presolved, job: Job, outcome: Outc
             best = estimate
     if best is not None and problem.task is not None and problem.task.margin is not None:
         require_margin(form, units, best.proof)
-    if best is not None and best.error <= tol:
-        proof = best.proof
-    else:
+    proof = job.judge.zero if best is None else best.proof
+    if best is not None and best.error > tol:
         with runner.budget.stage(Stage.CERTIFY), np.errstate(all="ignore"):
-            zero, nothing = presolved.undo(zero_model(presolved.form)), np.zeros(form.size)
-            proof = certify(form, units, zero, Values(nothing, nothing))
-            if best is not None:
-                proof = best_multiple(form, units, best.proof, proof, tol)
+            proof = best_multiple(form, units, proof, job.judge.zero, tol)
     runner.history.end_with(proof.certificate, proof.point.alpha)
     return proof
 

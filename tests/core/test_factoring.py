@@ -257,7 +257,7 @@ def test_a_broken_backend_is_not_optimal_after_either_step(fault):
 @pytest.mark.parametrize("backend", ["native", "cvxopt"])
 def test_ranking_under_constraints_gives_cvxpys_optimum(backend):
     X, target, _ = data(60)
-    pairs, group, raised = np.argwhere(target[:, None] > target), X[:, 1] > 0, X[:20] + [0.5, 0, 0]
+    pairs, group, raised = np.argwhere(target[:, None] > target), X[:, 1] > 0, X[:20] + np.eye(3)[0]
     norm, f, above = rbf_function(GAMMA, X, raised)
     rules = [cp.mean(f[group]) == cp.mean(f[~group]), above >= f[:20]]
     expected = optimum(norm / 2 + 0.1 * hinge(f[pairs[:, 0]] - f[pairs[:, 1]]), rules)

@@ -198,3 +198,26 @@ def test_a_huge_gradient_is_not_taken_for_a_far_target():
     solution = forced(problem, Strategy.DECOMPOSITION, rows=200)
     assert solution.status == "optimal"
     assert solution.objective == pytest.approx(solved(problem, backend="clarabel").objective, 3e-6)
+
+
+def svm_plus_on_noise(rows):
+    """No function helps, so the optimum is a slack of 1 everywhere, with every rule active."""
+    random = np.random.default_rng(0)
+    x = random.normal(size=(rows // 2, 3)).repeat(2, axis=0)
+    privileged, y = random.normal(size=(rows, 2)), np.tile([1.0, -1.0], rows // 2)
+    f, slack = sq.Function(RBF), sq.Function(RBF)
+    objective = sq.squared_norm(f) + sq.squared_norm(slack) + slack(privileged).sum()
+    return sq.Problem(objective, [y * f(x) >= 1 - slack(privileged), slack(privileged) >= 0])
+
+
+def test_a_bound_that_proves_constants_optimal_ends_the_descent():
+    solution = solved(svm_plus_on_noise(3000))
+    assert solution.objective == pytest.approx(3000, rel=1e-6)
+    assert solution.certificate.violation <= 1e-6
+
+
+@pytest.mark.filterwarnings("ignore::svmqp.AccuracyWarning")
+def test_a_stopped_solve_is_no_worse_than_the_best_shared_intercepts():
+    solution = sq.solve(svm_plus_on_noise(600), max_iter=3, working_set=True)
+    assert solution.objective <= 600 * (1 + 1e-9)
+    assert solution.certificate.violation <= 1e-6

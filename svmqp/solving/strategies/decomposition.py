@@ -67,23 +67,32 @@ class Decomposition(Rounds):
                 break
             if rounds % costs.LOOK_AHEAD_EVERY == 0:
                 self._look_ahead(descent)
-            if (
-                descent.error <= costs.ESTIMATE_TOL * self.tol
-                or descent.is_blurred
-                or self.is_over()
-            ):
+            is_done = descent.error <= costs.ESTIMATE_TOL * self.tol or descent.is_blurred
+            bound = bound_at_origin(descent.step) + self.form.constant
+            if is_done or self.is_over() or self._is_trivial(bound):
                 break
         found = self.job.judge(descent.point)
+        self.is_trivial = found.error > self.tol and self._is_trivial(found.proof.certificate.bound)
         if judged is not None and found.error > costs.STALLED * judged.error:
             self.growth.grow()  # Rounding can keep the running estimate from coming true.
         return found
+
+    def _is_trivial(self, bound: float) -> bool:
+        """Whether the functions are worth nothing. All constraints are then nearly active, and
+        steps would take very long to satisfy them."""
+        if not (self.is_whole and self._equalities.can_be_broken and self.is_near):
+            return False
+        return self.budget.iterations > self.form.size and self.job.judge.is_near_zero(
+            bound, self.tol
+        )
 
     def _take_step(self, descent: Descent, rows: Indices, is_thorough: bool) -> bool:
         """Solve a working set and move by its answer; False if the backend had none of any use."""
         # Only a thorough step is judged, and tried again in better units if it falls short.
         is_thorough |= self._is_stuck
         before, goal = self.budget.iterations, self._goal(descent, rows, is_thorough)
-        descent.expect(goal / max(descent.error, goal) if is_thorough else costs.STEP_LEAVES)
+        left = goal / max(descent.error, goal) if is_thorough else costs.STEP_LEAVES
+        descent.expect(0.0 if self._sets.is_flat else left)  # Flat steps would follow any error.
         part = descent.part(rows)
         try:
             move = self._solve_part(part, self._request(descent, rows, part, is_thorough))
@@ -91,7 +100,7 @@ class Decomposition(Rounds):
             require_feasible(self.form.take(descent.active[rows]), self.budget.time_left)
             return False
         steps = self.budget.iterations - before
-        self._sets.was_brief = is_thorough or steps < costs.BRIEF_STEP * part.form.size
+        self._sets.note(steps / max(part.form.size, 1), was_thorough=is_thorough)
         if move is None:
             return False
         began = time.perf_counter()

@@ -62,6 +62,7 @@ class Rounds(ABC):
     Attributes:
         is_near: Whether the backend solved its last sub-problem nearly, by itself.
         is_hopeless: Whether float64 could not prove what more rounds would reach.
+        is_trivial: Whether the last bound proves a small multiple of the last model optimal.
         holds_bounds: Whether rows are left out for being on a bound, so that they must stay there.
     """
 
@@ -71,7 +72,7 @@ class Rounds(ABC):
         self.job, self.growth, self.is_whole = job, growth, is_whole
         self.form, self.units = job.judge.form, job.judge.units
         self.budget, self.tol = job.runner.budget, job.runner.options.tol
-        self.is_near = self.is_hopeless = False
+        self.is_near = self.is_hopeless = self.is_trivial = False
 
     @abstractmethod
     def first_point(self) -> Point:
@@ -102,6 +103,8 @@ class Rounds(ABC):
                     best = found if best is None or found.rank < best.rank else best
                     latest = found
                     self._record(found)
+                if self.is_trivial:
+                    return Outcome(latest, start)
                 if (best is not None and best.error <= self.tol) or self.is_over():
                     break
             return Outcome(self._finished(best), start)

@@ -17,7 +17,7 @@ class WorkingSets:
     """The free rows, as far as there is room, and the worst KKT violators.
 
     Attributes:
-        was_brief: Whether the backend took few iterations on the last set.
+        is_flat: Whether some set took so many iterations that the dual must be nearly singular.
     """
 
     def __init__(self, job: Job, growth: Growth) -> None:
@@ -25,7 +25,13 @@ class WorkingSets:
         self._shape, size = Shape.of(self._form), self._form.size
         self._largest, self._previous = min(size, costs.LARGEST_WORKING_SET), np.zeros(size, bool)
         self._random = np.random.default_rng(0)
-        self.was_brief = False
+        self._was_brief = self.is_flat = False
+
+    def note(self, iterations_per_row: float, *, was_thorough: bool) -> None:
+        """Take account of the backend's effort on the last set."""
+        self._was_brief = was_thorough or iterations_per_row < costs.BRIEF_STEP
+        if not (was_thorough or self._job.runner.backend.capabilities.first_order):
+            self.is_flat |= iterations_per_row > costs.LONG_STEP
 
     def choose(self, descent: Descent, violations: Violations) -> tuple[Indices, bool]:
         """The next set among the active rows, and whether it is to be solved to the end."""
@@ -52,7 +58,8 @@ class WorkingSets:
         if self._growth.is_slow:  # Keeping old rows rules out cycles.
             kept = kept | self._previous[descent.active]
         # Rows on a kink have no curvature of their own to settle them, so they come first.
-        on_kinks = violations.mixed(most_kept, kept & ~is_smooth, self._random)
+        most_on_kinks = min(most_kept * (1 + self.is_flat), self._largest - new_rows)
+        on_kinks = violations.mixed(most_on_kinks, kept & ~is_smooth, self._random)
         room = max(most_kept - int(np.count_nonzero(on_kinks)), new_rows)
         kept = on_kinks | violations.mixed(room, kept & is_smooth, self._random)
         entering = self._entering(descent, violations.count(~kept))
@@ -86,7 +93,7 @@ class WorkingSets:
             return False
         multiplier = typical(np.abs(descent.alpha[descent.active[free]]))
         return (
-            self.was_brief
+            self._was_brief
             and multiplier < costs.SMALL_MULTIPLIER * self._job.judge.units.multiplier
             and (descent.error < costs.SURE_MARGIN or bool(self._form.target.any()))
         )
