@@ -122,6 +122,7 @@ IDLE_STEPS, IDLE_STEPS_NEAR, INTERIOR_NEAR = 25, 3, 1e-7
 _LARGEST_FACTOR = 8000
 _KERNEL_OPERATION = 3e-11
 _SMO_CALLS, _SMO_ENTRY, _SMO_CACHED_ROWS = 3e-4, 6e-10, 1500
+_SMO_ROWS_PER_POINT = 5
 _LEAST_PASSES, _PASSES_PER_CONDITION, _SQUARE_PASSES = 12, 40, 100
 _PASS_CALLS, _PASS_ROW, _SPARSE_ENTRY, _DENSE_ENTRY = 4e-5, 2.5e-8, 1e-9, 7e-10
 _GROUP_NEWTON_ENTRY, _FILLED_PASSES = 1.5e-8, 400
@@ -143,6 +144,7 @@ def dual_methods(shape: Shape) -> dict[Method, float]:
         estimates[Method.PROXIMAL_NEWTON] = gram + steps
     if shape.may_compile and shape.kernel_cost and not shape.shared:
         steps = rows**2 * _SMO_ENTRY * (1 + rows / _SMO_CACHED_ROWS)
+        steps *= 1 + (rows / (_SMO_ROWS_PER_POINT * shape.points)) ** 2  # The Hessian is singular.
         estimates[Method.SMO] = _SMO_CALLS + gram + steps
     if shape.may_compile and not shape.kernel_cost and shape.weights:
         # With fewer rows than weights the dual is well conditioned, however large C is.
