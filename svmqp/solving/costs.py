@@ -196,7 +196,7 @@ SPARSE_SLOWNESS = 6.0
 """How much slower than LAPACK a general solver is on the dense matrices of an SVM."""
 _INTERIOR_STEPS, _STEP_CALLS, _STEP_ROW, _STEP_PASSES = 15, 1.5e-4, 1.5e-7, 8
 _ROUND_CALLS, _ROUND_ROW, _ROUNDS_PER_PASS, _PART_ROWS = 1e-3, 1e-7, 1.3, 1.1
-_ROWS_PER_POINT = 20
+_ROWS_PER_POINT, _LOOSE_ROUNDS = 20, 2.5
 _MARGIN_STEPS, _MARGIN_CALLS, _MARGIN_PASSES, _BAND_ROUNDS = 25, 4e-5, 6, 1.1
 GENERATION_ROUNDS, GUIDED_ROUNDS = 6, 2.5
 _GENERATION_CALLS, _PRICING_PASSES, _NONZERO_PER_ROW, _ROWS_PER_GROUP = 3e-3, 15, 0.2, 2
@@ -294,16 +294,16 @@ def band_seconds(shape: Shape, new_rows: int, backend: Estimate) -> float:
     )
     passes = shape.rows * _STEP_ROW + _MARGIN_PASSES * shape.entries * ENTRY
     search = _MARGIN_STEPS * _MARGIN_CALLS + flops * FLOP + passes
-    return search + _BAND_ROUNDS * (
-        _ROUND_CALLS + backend(shape.with_rows(int(_PART_ROWS * new_rows)))
-    )
+    # An L1 norm alone holds rare features so loosely that the first bands miss their rows.
+    rounds = _BAND_ROUNDS + _LOOSE_ROUNDS * min(shape.kinked, shape.equalities) / shape.unknowns
+    return search + rounds * (_ROUND_CALLS + backend(shape.with_rows(int(_PART_ROWS * new_rows))))
 
 
 # Factored kernels: python -m benchmarks recipes --only 'Laplacian|LS-SVM|ranking'
 
 _PROBE_SHARE, _PROBED_POINTS = 0.02, (1000, 2000)
 """The share of a solve's time that measuring a kernel's rank may take; the samples worth trying."""
-_SQUARED_ROW, _SQUARED_OPERATION, _STIFF = 4e-5, 6e-11, 50.0
+_SQUARED_ROW, _SQUARED_SET, _SQUARED_OPERATION, _STIFF = 2e-8, 2000, 6e-11, 50.0
 _MOST_COMBINED = 3.0
 """Rows over more values than this are no slower to converge."""
 _FACTOR_CALLS, _FACTORED_STEPS, _FACTORED_ROW = 3e-3, 50, 5e-7
@@ -322,7 +322,8 @@ def squared_rows_seconds(count: int, stiffness: float, values: float, column_cos
     combines so many ``values``, each of whose kernel columns takes ``column_cost`` multiplications.
     """
     visits = (1 + stiffness / _STIFF) ** 0.5 * min(values, _MOST_COMBINED)
-    return float(visits * count * (_SQUARED_ROW + _SQUARED_OPERATION * column_cost))
+    in_set = _SQUARED_ROW * min(count, _SQUARED_SET)
+    return float(visits * count * (in_set + _SQUARED_OPERATION * column_cost))
 
 
 def cholesky_seconds(points: int, rank: int, kernel_cost: float) -> float:
