@@ -77,7 +77,7 @@ class NativeBackend(Backend):
             and method != Method.INTERIOR_POINT
             and costs.can_factor(shape)
         ):
-            return interior_point(program, replace(settings, tol=costs.STALLED_TOL * settings.tol))
+            return interior_point(program, replace(settings, tol=costs.FALLBACK_TOL * settings.tol))
         return answer
 
 

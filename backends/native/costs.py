@@ -111,6 +111,9 @@ COLD_PROXIMAL, WARM_PROXIMAL, LEAST_PROXIMAL, LEAST_DIAGONAL = 0.25, 0.025, 1e-9
 """The proximal weight: its factors at first, and its least share of the Hessian's diagonal."""
 STALLED_TOL = 1e-4
 """The share of ``tol`` at which steps that no longer gain count as solved."""
+FALLBACK_TOL = 1e-4
+"""The share of ``tol`` for interior points after a stall. On a nearly singular dual, it takes so
+many digits to tell which multipliers are on a bound."""
 INTERIOR_STEPS, INTERIOR_PROGRESS = 200, 0.9
 INTERIOR_TOL, INTERIOR_STEP_TOL = 0.05, 0.002
 """Shares of ``tol``. Two more steps cost less than a wrong guess at the active set."""

@@ -36,8 +36,8 @@ def row_sets(
 ) -> tuple[list[RowSet], Affine | None, float]:
     """The losses' rows and then the constraints'; the linear term; the constant that is left.
 
-    Rows of weight zero are left out. A linear term in a nonlinear function can only be a last row,
-    whose multiplier is fixed at 1. So is that of a problem with no other row.
+    Rows of weight zero are left out. The linear term's part in nonlinear functions can only be a
+    last row, whose multiplier is fixed at 1. So is all of it in a problem with no other row.
     """
     sets = [rows for factor, loss in objective.losses if factor for rows in _of_loss(factor, loss)]
     for constraint in constraints:
@@ -47,9 +47,10 @@ def row_sets(
     if (linear := objective.linear_term()) is None:
         empty = _between(None, Affine({}, np.zeros(1), True), 1.0, 1.0)
         return sets or [empty], None, objective.constant
-    curved = {at.function for at in linear.parts if isinstance(at, Values)}
-    curved = {function for function in curved if not function.is_linear}
-    in_row = {at: part for at, part in (-linear).parts.items() if at.function in curved or not sets}
+    functions = {at.function for at in linear.parts if isinstance(at, Values)}
+    nonlinear = {function for function in functions if not function.is_linear}
+    parts = (-linear).parts.items()
+    in_row = {at: part for at, part in parts if at.function in nonlinear or not sets}
     if in_row or not sets:
         sets.append(_between(None, Affine(in_row, np.zeros(1), True), 1.0, 1.0))
     costs = {at: part for at, part in linear.parts.items() if at not in in_row}

@@ -18,7 +18,7 @@ from svmqp.numerics.arrays import (
 
 _FAR_FROM_ORIGIN = 0.9
 _CACHED_ENTRIES = 1 << 15
-_SCRAMBLE = 0x2545F4914F6CDD1D
+_SCRAMBLE = 0x2545F4914F6CDD1D  # The multiplier of the generator xorshift64*.
 
 
 def find_centre(points: Matrix) -> Floats | None:
@@ -78,9 +78,8 @@ def distinct_rows(*matrices: Matrix) -> tuple[Indices, Indices]:
         own = slice(start, start + matrix.shape[0])
         copies = start + np.flatnonzero(original[own] != rows[own])
         for some in _in_cache(copies, matrix):
-            differences = take_rows(matrix, some - start) != take_rows(
-                copied, place[original[some]]
-            )
+            originals = take_rows(copied, place[original[some]])
+            differences = take_rows(matrix, some - start) != originals
             if differences.sum():  # Their hashes collide.
                 some = some[np.asarray(differences.sum(axis=1)).ravel() > 0]
                 original[some] = some
@@ -97,9 +96,9 @@ def rows_among(matrices: Sequence[Matrix], rows: Indices) -> Matrix:
 
 
 def _in_cache(rows: Matrix, matrix: Matrix) -> Iterator[Matrix]:
-    """Pieces of ``rows`` that each stand for a few of a dense matrix's entries."""
-    step = 1 + (_CACHED_ENTRIES // max(matrix.shape[1], 1) if is_dense(matrix) else len(rows))
-    return (rows[at : at + step] for at in range(0, len(rows), step))
+    """Pieces of ``rows`` that each stand for a few of the matrix's entries."""
+    step = 1 + _CACHED_ENTRIES * matrix.shape[0] // max(matrix.size, 1)
+    return (rows[at : at + step] for at in range(0, rows.shape[0], step))
 
 
 def same_entries(first: Matrix, second: Matrix) -> bool:
@@ -113,12 +112,15 @@ def same_entries(first: Matrix, second: Matrix) -> bool:
 
 def _row_hashes(matrix: Matrix) -> Indices:
     # Wrapping integer sums are exact, so equal rows hash alike wherever they stand.
+    parts = [np.zeros(0, np.int64)]
     if is_dense(matrix):
         multipliers = _multipliers(np.arange(matrix.shape[1]))
-        parts = [_mixed(some) @ multipliers for some in _in_cache(matrix, matrix)]
-        return np.concatenate([np.zeros(0, np.int64), *parts])
-    totals = np.append(0, _mixed(matrix.data) * _multipliers(matrix.indices)).cumsum()
-    return np.asarray(np.diff(totals[matrix.indptr]))
+        parts += [_mixed(some) @ multipliers for some in _in_cache(matrix, matrix)]
+    else:
+        for some in _in_cache(matrix, matrix):
+            totals = np.append(0, _mixed(some.data) * _multipliers(some.indices)).cumsum()
+            parts.append(np.diff(totals[some.indptr]))
+    return np.concatenate(parts)
 
 
 def _multipliers(columns: Indices) -> Indices:

@@ -56,10 +56,10 @@ def with_separate_outputs(form: RowForm) -> RowForm:
 def _joint_block(matrix: KernelMatrix, blocks: list[KernelBlock]) -> KernelBlock:
     """One block with the Hessian of all these, whose functions become its outputs."""
     weight, height, outputs = blocks[0].weight, blocks[0].rows.height, len(blocks)
-    maps = [
+    maps = (
         block.rows.relabelled(block.points, matrix.size).scaled((weight / block.weight) ** 0.5)
         for block in blocks
-    ]
+    )
     stacked = sp.vstack([each.sparse() for each in maps], format="csr")
     if matrix.is_large:
         matrix, stacked = _with_sums_as_points(matrix, stacked)
@@ -69,9 +69,8 @@ def _joint_block(matrix: KernelMatrix, blocks: list[KernelBlock]) -> KernelBlock
     places = row, entries.col.astype(np.intp) * outputs + output
     rows = sp.csr_array((entries.data, places), shape=(height, matrix.size))
     rows.eliminate_zeros()
-    return KernelBlock(
-        matrix, np.arange(matrix.size), cheapest_map(rows), weight
-    ).over_used_points()
+    block = KernelBlock(matrix, np.arange(matrix.size), cheapest_map(rows), weight)
+    return block.over_used_points()
 
 
 def _with_sums_as_points(matrix: KernelMatrix, rows: Matrix) -> tuple[KernelMatrix, Matrix]:
@@ -81,10 +80,11 @@ def _with_sums_as_points(matrix: KernelMatrix, rows: Matrix) -> tuple[KernelMatr
     if not 0 < np.count_nonzero(is_long) <= most:
         return matrix, rows
     # A limit on a sum from above and one from below are multiples of one point.
-    long = rows[is_long]
-    long.sort_indices()
-    factors = np.copysign(abs(long).sum(axis=1), long.data[long.indptr[:-1]])
-    sums = scale_rows(long, 1 / factors)
+    sums = rows[is_long]
+    sums.sort_indices()
+    starts = sums.indptr[:-1]
+    factors = np.copysign(np.add.reduceat(np.abs(sums.data), starts), sums.data[starts])
+    sums = scale_rows(sums, 1 / factors)
     first, position = distinct_rows(sums)
     picks = sp.csr_array((factors, (is_long.nonzero()[0], position)), (len(is_long), len(first)))
     short = sp.diags_array(1.0 * ~is_long) @ rows

@@ -22,10 +22,8 @@ def require_feasible(form: RowForm, seconds: float = math.inf) -> None:
     if form.hard is None or seconds <= 0:
         return
     deadline = time.perf_counter() + seconds
-    # A slack variable can make up for anything.
-    if not len(
-        held := np.setdiff1d(form.hard.nonzero()[0], slack_rows(form, slack_variables(form)))
-    ):
+    relaxed = slack_rows(form, slack_variables(form))  # Their slack variables can make them hold.
+    if not len(held := np.setdiff1d(form.hard.nonzero()[0], relaxed)):
         return
     part = form.take(held)
     spans = [block.rows.compose(block.matrix.span(block.points)) for block in part.kernels]

@@ -96,9 +96,8 @@ class KernelBlock:
 
     def take(self, rows: Indices) -> "KernelBlock":
         """The block for some of the rows, over only the points that they use."""
-        return KernelBlock(
-            self.matrix, self.points, self.rows.take(rows), self.weight
-        ).over_used_points()
+        part = KernelBlock(self.matrix, self.points, self.rows.take(rows), self.weight)
+        return part.over_used_points()
 
     @property
     def has_repeats(self) -> bool:

@@ -86,9 +86,11 @@ LONG_STEP = 5.0
 """The iterations a row that show a nearly singular one."""
 IMBALANCE_RESPONSE = 3.0
 """The curvature that a penalised equality adds to a row, in multiples of its own."""
-SLOW_IMBALANCE, LONE_IMBALANCE, STIFFENING, STIFFEST = 0.25, 100.0, 4.0, 1e3
-"""An imbalance that keeps this share, and whose square is this many gaps, multiplies that by the
-third number, up to the last."""
+SLOW_IMBALANCE, LONE_IMBALANCE = 0.25, 100.0
+"""An imbalance is slow if a round leaves this share, and all that is left if its square is so many
+times the gap."""
+STIFFENING, STIFFEST = 4.0, 1e3
+"""What such a round multiplies the penalties by, and the most that all rounds do."""
 PRICED_STRIDE = 7
 """One in this many constraints starts with a share of a penalised equality's price."""
 TIMED_WORK = 1e6
@@ -117,7 +119,7 @@ STUCK_KINKS, STUCK_BAND = 0.8, 3
 UNBOUNDED_SPAN = 100.0
 """The range of slopes that a constraint is smoothed over, in typical multipliers."""
 CONSTRAINT_SPAN = 800.0
-"""Or the constraints share this multiple of all the losses' ranges, if that is more."""
+"""Or the constraints share this multiple of the ranges of the losses that they move, if more."""
 NEWTON_STEPS, LONGEST_STEP, SHORT_STEP, FULL_STEP = 40, 1e3, 0.3, 0.8
 LEAST_DAMPING, MOST_DAMPING, DAMPING_FACTOR = 1e-5, 0.1, 10.0
 SETTLED_ZONE, SETTLED_RESIDUAL = 0.1, 1e-7

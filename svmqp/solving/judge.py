@@ -9,7 +9,7 @@ import numpy as np
 from svmqp.numerics.arrays import Floats, times
 from svmqp.presolve.chain import Presolved
 from svmqp.proof.certificate import NEGLIGIBLE_OBJECTIVE, Proof, Values, certify
-from svmqp.proof.fallback import zero_model
+from svmqp.proof.fallback import best_multiple, zero_model
 from svmqp.proof.intercepts import best_unpenalised
 from svmqp.proof.multipliers import make_feasible
 from svmqp.proof.polish import EXACT, polished_point, snapped_point
@@ -112,11 +112,17 @@ class Judge:
             point, values = presolved.undo(zero_model(self.form)), Values(nothing, nothing)
             return certify(presolved.original, presolved.original_units, point, values)
 
+    def best_multiple(self, proof: Proof, tol: float) -> Proof:
+        """The best feasible model on the line from the zero model through a proof's."""
+        form, units = self.presolved.original, self.presolved.original_units
+        with self._budget.stage(Stage.CERTIFY), np.errstate(all="ignore"):
+            return best_multiple(form, units, proof, self.zero, tol)
+
     def is_near_zero(self, bound: float, tol: float) -> bool:
         """Whether a bound shows the zero model to be optimal, and so small multiples of others."""
         zero, constant = self.zero.certificate, self.presolved.original.constant
         room = costs.ESTIMATE_TOL * tol * min(abs(zero.objective - constant), self.zero.size)
-        return zero.violation <= costs.SNAPPED_TOL * tol and zero.objective - bound <= room
+        return zero.violation <= tol and zero.objective - bound <= room
 
     def _is_zero_better(self, judged: Judged) -> bool:
         """Whether the bound proves the zero model optimal, and this model is worse than that.

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 
-import numpy as np
-
 from svmqp.errors import InfeasibleError, InputError
 from svmqp.kernels.matrices import GramCache
 from svmqp.modelling.fitted import Predictor
@@ -15,7 +13,6 @@ from svmqp.presolve.chain import Presolved
 from svmqp.presolve.kernels import with_shared_kernels
 from svmqp.presolve.standard import presolve
 from svmqp.proof.certificate import Proof
-from svmqp.proof.fallback import best_multiple
 from svmqp.rows.form import RowForm
 from svmqp.solving.budget import Budget, Stage
 from svmqp.solving.history import Display
@@ -122,8 +119,7 @@ def _final_proof(problem: Problem, presolved: Presolved, job: Job, outcome: Outc
         require_margin(form, units, best.proof)
     proof = job.judge.zero if best is None else best.proof
     if best is not None and best.error > tol:
-        with runner.budget.stage(Stage.CERTIFY), np.errstate(all="ignore"):
-            proof = best_multiple(form, units, proof, job.judge.zero, tol)
+        proof = job.judge.best_multiple(proof, tol)
     runner.history.end_with(proof.certificate, proof.point.alpha)
     return proof
 

@@ -69,22 +69,23 @@ class Decomposition(Rounds):
                 self._look_ahead(descent)
             is_done = descent.error <= costs.ESTIMATE_TOL * self.tol or descent.is_blurred
             bound = bound_at_origin(descent.step) + self.form.constant
-            if is_done or self.is_over() or self._is_trivial(bound):
+            if is_done or self.is_over() or self._may_be_trivial(bound):
                 break
         found = self.job.judge(descent.point)
-        self.is_trivial = found.error > self.tol and self._is_trivial(found.proof.certificate.bound)
+        if found.error > self.tol and self._may_be_trivial(found.proof.certificate.bound):
+            self.is_trivial = self.job.judge.best_multiple(found.proof, self.tol).error <= self.tol
         if judged is not None and found.error > costs.STALLED * judged.error:
             self.growth.grow()  # Rounding can keep the running estimate from coming true.
         return found
 
-    def _is_trivial(self, bound: float) -> bool:
-        """Whether the functions are worth nothing. All constraints are then nearly active, and
-        steps would take very long to satisfy them."""
-        if not (self.is_whole and self._equalities.can_be_broken and self.is_near):
-            return False
-        return self.budget.iterations > self.form.size and self.job.judge.is_near_zero(
-            bound, self.tol
-        )
+    def _may_be_trivial(self, bound: float) -> bool:
+        """Whether a slow descent's bound shows that the functions are worth nothing.
+
+        All constraints are then nearly active, and steps would take very long to satisfy them.
+        """
+        is_slow = self.is_near and (self._sets.is_flat or self.growth.is_slow)
+        is_constrained = self.is_whole and self._equalities.can_be_broken
+        return is_slow and is_constrained and self.job.judge.is_near_zero(bound, self.tol)
 
     def _take_step(self, descent: Descent, rows: Indices, is_thorough: bool) -> bool:
         """Solve a working set and move by its answer; False if the backend had none of any use."""

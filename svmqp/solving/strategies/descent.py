@@ -81,9 +81,8 @@ class Descent:
         """Those of the active rows. A pivot has none of its own."""
         if self._pivots is None:
             return Violations(self.step, self.units)
-        return Violations(
-            self.step, self.units, held=self._pivots.of_rows == np.arange(self.step.size)
-        )
+        is_pivot = self._pivots.of_rows == np.arange(self.step.size)
+        return Violations(self.step, self.units, held=is_pivot)
 
     def with_pivots(self, chosen: Mask) -> Indices:
         """Some of the active rows, and the pivots that they move against."""

@@ -6,7 +6,7 @@ would hold it nearly still, so it is given a box instead:
 - A slack variable's equality is kept by its pivot, the row with the largest multiplier, against
   which its other rows move.
 - The rest follow the method of multipliers. A working set sees them as penalties, and their
-  unknowns move on after each round.
+  unknowns move on after each round. The penalties stiffen if that is slow.
 """
 
 import numpy as np
@@ -59,9 +59,8 @@ class Equalities:
             label, coefficient, _ = form.groups
             lengths = np.sum([block.row_lengths() for block in form.kernels], axis=0)
             tied = self._is_tied.nonzero()[0]
-            rows = tied[
-                greatest_in_groups(-lengths[tied], label[tied], form.equalities)[self._slacks]
-            ]
+            shortest = greatest_in_groups(-lengths[tied], label[tied], form.equalities)
+            rows = tied[shortest[self._slacks]]
             alpha[rows] = form.cost[form.penalised + label[rows]] / coefficient[rows]
         if form.hard is None or self.are_kept:
             return Point(alpha, x)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmqp.numerics.arrays import Floats, Indices, Mask, dot, row_squares, scale_columns
+from svmqp.numerics.arrays import Floats, Indices, Mask, dot, row_squares, sample, scale_columns
 from svmqp.numerics.factors import cholesky_solver
 from svmqp.rows.design import Design
 from svmqp.rows.features import FeatureDesign
@@ -30,10 +30,10 @@ def locate_margin(
     while start is None and form.size > costs.THINNING * strides[-1] * least:
         strides.append(costs.THINNING * strides[-1])
     for stride in reversed(strides[1:]):
-        sample, sample_units = thinned(form, units, stride + 1)
-        search = _Smoothed(sample, sample_units, x, width, give_up)
+        part, part_units = thinned(form, units, stride + 1)
+        search = _Smoothed(part, part_units, x, width, give_up)
         search.narrow(
-            max(costs.SAMPLE_BAND_PER_UNKNOWN * unknowns, costs.SAMPLE_BAND_SHARE * sample.size)
+            max(costs.SAMPLE_BAND_PER_UNKNOWN * unknowns, costs.SAMPLE_BAND_SHARE * part.size)
         )
         x, width = search.x, search.width
     search = _Smoothed(form, units, x, width, give_up)
@@ -50,10 +50,10 @@ def thinned(form: RowForm, units: Units, stride: int) -> tuple[RowForm, Units]:
     heavy = heavy[form.curvature[heavy] == 0]
     if not 0 < len(heavy) < len(rows):
         return form.take(rows).changed(**terms), units.take(rows)
-    sample = form.take(rows := np.union1d(rows, heavy))
+    part = form.take(rows := np.union1d(rows, heavy))
     weights = np.where(np.isin(rows, heavy), share, 1.0)
-    bounds = {"lower": weights * sample.lower, "upper": weights * sample.upper}
-    return sample.changed(**terms, **bounds), units.take(rows)
+    bounds = {"lower": weights * part.lower, "upper": weights * part.upper}
+    return part.changed(**terms, **bounds), units.take(rows)
 
 
 class _Active(NamedTuple):
@@ -245,10 +245,12 @@ class _Smoothed:
 def _constraint_spans(form: RowForm, units: Units, span: Floats) -> Floats:
     """Slopes with which the constraints can hold out against all the losses that they move."""
     assert form.hard is not None
-    rows = form.design.rows(form.hard.nonzero()[0])
+    hard = form.hard.nonzero()[0]
+    rows = form.design.rows(some := sample(hard))  # Neighbouring constraints are alike.
     lengths, moved = row_squares(rows), row_squares(scale_columns(rows, np.sqrt(units.columns)))
-    share = costs.CONSTRAINT_SPAN * span[~form.hard].sum() / len(lengths)
-    return np.asarray(share * moved / np.where(lengths > 0, lengths, 1.0) ** 2)
+    share = costs.CONSTRAINT_SPAN * span[~form.hard].sum() / len(hard)
+    spans = share * moved / np.where(lengths > 0, lengths, 1.0) ** 2
+    return np.asarray(np.interp(hard, some, spans))
 
 
 def _root_mean_square(values: Floats) -> float:
