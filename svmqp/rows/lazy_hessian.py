@@ -43,11 +43,13 @@ def _single_points(form: RowForm) -> tuple[Any, Floats] | None:
 
 def _combined_points(form: RowForm) -> tuple[Any, Floats] | None:
     """The same for any rows that are short. Weights are points whose Gram matrix is I."""
-    stretch = form.penalty[: form.penalised] ** -0.5
     maps = [block.rows.scaled(block.weight**-0.5).sparse() for block in form.kernels]
+    if not maps or not all(map(has_short_rows, maps)):
+        return None
+    stretch = form.penalty[: form.penalised] ** -0.5
     features = compressed_rows(scale_columns(form.penalised_design.matrix, stretch))
     used = np.unique(features.indices)
-    if not maps or len(used) > form.size or not all(map(has_short_rows, [*maps, features])):
+    if len(used) > form.size or not has_short_rows(features):
         return None
     terms, diagonal = [], form.curvature + row_squares(features)
     for rows, block in zip(maps, form.kernels, strict=True):

@@ -118,8 +118,8 @@ class Tiles:
         panels = self._empty_panels(len(points))
         self._fill(panels, points)
         job = self._job(points, slice(0, len(points)), scale, 0)
-        fields = [self._sweep.address, self._scratch(0), *job._replace(row_scale=job.weights)]
-        return table_of([*fields, *(field for operands in panels for field in operands)], self)
+        fields = _fields(job._replace(row_scale=job.weights), panels)
+        return table_of([self._sweep.address, self._scratch(0), *fields], self)
 
     def _job(self, rows: Indices, some: slice, weights: Floats, outputs: int) -> Job:
         count = some.stop - some.start
@@ -142,7 +142,7 @@ class Tiles:
 
     def _run(self, job: Job, panels: Sequence[Operands], out: Any, first: int) -> None:
         """Sweep the job's rows from ``first`` on."""
-        table = table_of([*job, *(field for operands in panels for field in operands)])
+        table = table_of(_fields(job, panels))
 
         def task(start: int, stop: int) -> None:
             lines = None if out is None else out[first + start :]
@@ -152,7 +152,7 @@ class Tiles:
 
     def _run_both_ways(self, job: Job, panels: Sequence[Operands], out: Floats) -> Floats:
         """Add the job's product to ``out``, and return that of its transpose."""
-        table = table_of([*job, *(field for operands in panels for field in operands)])
+        table = table_of(_fields(job, panels))
         routine, padded = sweep(*self._code, both_ways=True), self._padded(job.columns)
         own, parts = len(self._scratch(job.outputs)), {}
 
@@ -213,3 +213,8 @@ def _normalised(coefficients: Floats) -> tuple[Floats, int]:
     """Coefficients over the power of two that brings them within the range of float32, exactly."""
     exponent = int(np.frexp(np.abs(coefficients).max())[1])
     return np.ldexp(coefficients, -exponent), exponent
+
+
+def _fields(job: Job, panels: Sequence[Operands]) -> list[Any]:
+    """A sweep's arguments, in the order of its table."""
+    return [*job, *(field for operands in panels for field in operands)]
